@@ -1,0 +1,18 @@
+# MAMBACHECK_CUDA defaults to whether a CUDA compiler that speaks C++20 (12.0 or later) is there.
+if(NOT DEFINED MAMBACHECK_CUDA)
+  find_package(CUDAToolkit 12.0 QUIET)
+  option(MAMBACHECK_CUDA "Build the CUDA kernels" ${CUDAToolkit_FOUND})
+endif()
+
+if(MAMBACHECK_CUDA)
+  find_package(CUDAToolkit 12.0 REQUIRED)
+  if(NOT CMAKE_CUDA_COMPILER)
+    set(CMAKE_CUDA_COMPILER ${CUDAToolkit_NVCC_EXECUTABLE})
+  endif()
+  if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES)
+    set(CMAKE_CUDA_ARCHITECTURES 80)
+  endif()
+  enable_language(CUDA)
+else()
+  message(STATUS "Building without the CUDA kernels")
+endif()
