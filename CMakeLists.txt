@@ -27,8 +27,11 @@ target_include_directories(mc_abi SYSTEM INTERFACE ${DLPACK_INCLUDE_DIR})
 
 add_subdirectory(impl)
 
-option(MAMBACHECK_TESTS "Build the tests" ON)
-if(MAMBACHECK_TESTS)
-  enable_testing()
-  add_subdirectory(tests)
+option(MAMBACHECK_BENCH "Build the benchmarks" OFF)
+if(MAMBACHECK_BENCH)
+  add_subdirectory(bench)
+endif()
+
+option(MAMBACHECK_SUITE "Build the suite; without it, only the kernels" ON)
+if(MAMBACHECK_SUITE)
 endif()
