@@ -1,0 +1,77 @@
+// Launches kernels, and runs a function once for each index on a thread or a warp.
+#pragma once
+
+#include <algorithm>
+#include <limits>
+#include <stdexcept>
+
+#include "cuda/layout.hpp"
+
+namespace mambacheck::impl::cuda {
+
+constexpr int kWarp = 32;
+constexpr unsigned kAllLanes = 0xffffffff;
+
+__device__ __forceinline__ int lane_id() { return threadIdx.x % kWarp; }
+
+// The sum over each group of kLanes neighbouring lanes, in all of them.
+template <int kLanes = kWarp, class Real>
+__device__ __forceinline__ Real lane_sum(Real value) {
+#pragma unroll
+  for (int step = kLanes / 2; step > 0; step /= 2) value += __shfl_xor_sync(kAllLanes, value, step);
+  return value;
+}
+
+// A flat index, taken apart from the fastest axis to the slowest.
+struct Index {
+  Size rest;
+
+  __device__ Size take(Size extent) {
+    const Size whole = rest;
+    rest /= extent;
+    return whole - rest * extent;
+  }
+};
+
+struct Grid {
+  Size blocks;
+  int threads;
+  Size shared_bytes = 0;
+};
+
+constexpr Size kDefaultSharedBytes = 48 * 1024;
+
+template <class... Parameters, class... Arguments>
+void launch(void (*kernel)(Parameters...), Grid grid, const Context& context,
+            const Arguments&... arguments) {
+  if (grid.blocks == 0) return;
+  if (grid.blocks > std::numeric_limits<int>::max()) {
+    throw std::length_error("the call needs more blocks than a grid can have");
+  }
+  if (grid.shared_bytes > kDefaultSharedBytes) {
+    check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                               static_cast<int>(grid.shared_bytes)),
+          "reserving shared memory");
+  }
+  kernel<<<static_cast<unsigned>(grid.blocks), grid.threads, grid.shared_bytes, context.stream>>>(
+      arguments...);
+  check(cudaGetLastError(), "launching a kernel");
+}
+
+constexpr int kForEachThreads = 128;
+
+template <int kLanes, class Body>
+__global__ void __launch_bounds__(kForEachThreads)
+    for_each_kernel(Size count, const __grid_constant__ Body body) {
+  const Size index = (Size{blockIdx.x} * kForEachThreads + threadIdx.x) / kLanes;
+  if (index < count) body(Index{index});
+}
+
+// Calls body(Index) for each index below count, on kLanes neighbouring threads at once.
+template <int kLanes = 1, class Body>
+void for_each(Size count, const Context& context, const Body& body) {
+  const Grid grid{ceil_div(count * kLanes, kForEachThreads), kForEachThreads};
+  launch(for_each_kernel<kLanes, Body>, grid, context, count, body);
+}
+
+}  // namespace mambacheck::impl::cuda

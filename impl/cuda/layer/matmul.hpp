@@ -1,0 +1,20 @@
+// Matrix products through cuBLASLt.
+#pragma once
+
+#include "cuda/context.hpp"
+
+namespace mambacheck::impl::cuda {
+
+// Row-major, of the context's operand type, with every row aligned to kRowAlignment bytes.
+struct Matrix {
+  static constexpr int kRowAlignment = 16;
+
+  void* data = nullptr;
+  Size rows = 0, columns = 0, pitch = 0;
+};
+
+// out = x weight^T, or out += that. Sums are kept in f32, in an order that is the same every time.
+void multiply(const Matrix& x, const Matrix& weight, const Matrix& out, bool accumulate,
+              Context& context);
+
+}  // namespace mambacheck::impl::cuda

@@ -1,0 +1,22 @@
+// The scan, and the three families of kernels that share its work.
+#pragma once
+
+#include <mambacheck/abi.h>
+
+#include "cuda/context.hpp"
+
+namespace mambacheck::impl::cuda {
+
+void run_scan(const Scan& scan, mc_path path, Context& context);
+
+// One token, in one kernel that reads and writes the state once.
+bool fits_step(const Scan& scan);
+void run_step(const Scan& scan, Context& context);
+
+// Any scan, in stages that meet in scratch memory.
+void run_staged(const Scan& scan, bool chunked, Context& context);
+
+// Writes the final angle, K and V states. `turns` [n,H,S] is the phase at each sequence's end.
+void store_final_taps(const Scan& scan, const double* turns, Context& context);
+
+}  // namespace mambacheck::impl::cuda
