@@ -1,0 +1,123 @@
+// A layer works through its tokens in slabs, so that its memory does not grow with their number. A
+// slab may hold many short sequences, and a long one continues from slab to slab.
+#include "cpu/layer/layer.hpp"
+
+#include <algorithm>
+#include <array>
+#include <vector>
+
+#include "cpu/layer/linear.hpp"
+#include "cpu/layer/projections.hpp"
+#include "cpu/runtime/transfer.hpp"
+#include "cpu/scan/scan.hpp"
+
+namespace mambacheck::impl::cpu {
+namespace {
+
+constexpr Index kSlabTokens = 512;
+
+// The state of the one sequence that the end of a slab cuts.
+template <class Real>
+class Carry {
+ public:
+  // It has room for no heads if nothing is ever cut.
+  Carry(const Scan& s, Index H)
+      : h_(H, s.N * s.P), last_(H, s.dense ? s.N * s.P : s.R * s.N + s.P), angle_(H, s.S) {
+    constexpr Type kType = kTypeOf<Real>;
+    state_.h = {h_.data, kType, {0, h_.stride, 1, s.P}};
+    if (s.dense) {
+      state_.write = {last_.data, kType, {0, last_.stride, 1, s.P}};
+    } else if (H > 0) {
+      state_.angle = {angle_.data, Type::f64, {0, angle_.stride, 1}};
+      state_.k = {last_.data, kType, {0, last_.stride, s.N, 1}};
+      state_.v = {last_.data + s.R * s.N, kType, {0, last_.stride, 1}};
+    }
+  }
+
+  [[nodiscard]] StateRef state() const { return {&state_, 0}; }
+
+ private:
+  Buffer<Real> h_, last_;
+  Buffer<double> angle_;
+  State state_;
+};
+
+template <class Real>
+class Slab {
+ public:
+  Slab(const Layer& layer, mc_path path, Index capacity)
+      : layer_(layer),
+        scan_{layer.scan, path, true},
+        projections_(layer, capacity),
+        ends_(capacity, layer.d),
+        y_(capacity, layer.out_proj.columns) {
+    projections_.bind(scan_, y_);
+  }
+
+  [[nodiscard]] Index room() const { return ends_.rows - tokens_; }
+
+  void add(const Segment& piece) {
+    read(slice(layer_.input, {piece.batch, piece.begin}, 1, 2),
+         ends_.row_range(tokens_, piece.length));
+    targets_.push_back(slice(layer_.out, {piece.batch, piece.begin}, 1, 2));
+    segments_.push_back({0, tokens_, piece.length, piece.initial, piece.final});
+    tokens_ += piece.length;
+  }
+
+  // Computes the outputs of what was added, and leaves the slab empty.
+  void flush() {
+    const Matrix<Real> ends = ends_.row_range(0, tokens_), y = y_.row_range(0, tokens_);
+    projections_.compute(ends);
+    run_scan<Real>(scan_, segments_);
+    if (scan_.dense) projections_.gate(y);
+    apply_linears({&layer_.out_proj}, y, ends);
+    for (std::size_t i = 0; i < segments_.size(); ++i) {
+      write(ends.row_range(segments_[i].begin, segments_[i].length), targets_[i]);
+    }
+    segments_.clear();
+    targets_.clear();
+    tokens_ = 0;
+  }
+
+ private:
+  const Layer& layer_;
+  ScanCall scan_;
+  Projections<Real> projections_;
+  Buffer<Real> ends_;  // [tokens, d]: first the input, then the output
+  Buffer<Real> y_;
+  std::vector<Segment> segments_;
+  std::vector<Slice> targets_;
+  Index tokens_ = 0;
+};
+
+}  // namespace
+
+template <class Real>
+void run_layer(const Layer& layer, mc_path path) {
+  const Scan& scan = layer.scan;
+  const Index tokens = std::max<Index>(scan.b * scan.T, 1);
+  const Index slabs = divide_up(tokens, kSlabTokens);
+  Slab<Real> slab(layer, path, divide_up(tokens, slabs));
+  // A slab may read one carry while it writes the other.
+  const Index carried_heads = slabs > 1 ? scan.H : 0;
+  const std::array<Carry<Real>, 2> carries = {{{scan, carried_heads}, {scan, carried_heads}}};
+  Index cuts = 0;
+
+  for (Segment rest : sequences_of(scan)) {
+    while (rest.length > slab.room()) {
+      if (const Index room = slab.room(); room > 0) {
+        const StateRef carry = carries[cuts++ % 2].state();
+        slab.add({rest.batch, rest.begin, room, rest.initial, carry});
+        rest = {rest.batch, rest.begin + room, rest.length - room, carry, rest.final};
+      }
+      slab.flush();
+    }
+    slab.add(rest);
+  }
+  slab.flush();
+}
+
+template void run_layer<float>(const Layer&, mc_path);
+template void run_layer<double>(const Layer&, mc_path);
+
+}  // namespace mambacheck::impl::cpu

@@ -1,0 +1,88 @@
+#include "cpu/numeric/dots.hpp"
+
+#include <type_traits>
+
+#include "cpu/numeric/formats.hpp"
+#include "cpu/numeric/simd.hpp"
+
+namespace mambacheck::impl::cpu {
+namespace {
+
+template <class Real, class Weight>
+HWY_INLINE Vector<Real> load_weights(const Weight* weights) {
+  const Tag<Real> d;
+  if constexpr (kScalar) {
+    return hn::Set(d, convert<Real>(*weights));
+  } else if constexpr (std::is_same_v<Weight, Real>) {
+    return hn::LoadU(d, weights);
+  } else {
+    using Lane = std::conditional_t<std::is_same_v<Weight, Half>, hwy::float16_t, hwy::bfloat16_t>;
+    return hn::PromoteTo(
+        d, hn::LoadU(hn::Rebind<Lane, Tag<Real>>(), reinterpret_cast<const Lane*>(weights)));
+  }
+}
+
+// The dot products of the first Inputs inputs with the first Weights rows of weights.
+template <int Inputs, int Weights, class Real, class Weight>
+HWY_NOINLINE void dot_tile(Matrix<Real> inputs, Matrix<Weight> weights, Matrix<Real> out) {
+  const Tag<Real> d;
+  Vector<Real> sums[Inputs * Weights];
+#pragma GCC unroll 32
+  for (auto& sum : sums) sum = hn::Zero(d);
+
+  const Index whole = inputs.columns / kWidth<Real> * kWidth<Real>;
+  for (Index k = 0; k < whole; k += kWidth<Real>) {
+#pragma GCC unroll 8
+    for (int j = 0; j < Weights; ++j) {
+      const auto terms = load_weights<Real>(weights[j] + k);
+#pragma GCC unroll 8
+      for (int i = 0; i < Inputs; ++i) {
+        auto& sum = sums[i * Weights + j];
+        sum = hn::MulAdd(terms, hn::LoadU(d, inputs[i] + k), sum);
+      }
+    }
+  }
+#pragma GCC unroll 32
+  for (int n = 0; n < Inputs * Weights; ++n) {
+    out[n / Weights][n % Weights] = hn::GetLane(hn::SumOfLanes(d, sums[n]));
+  }
+}
+
+// Here and below, what the largest tiles leave over goes to smaller ones.
+template <int Inputs, int Weights, class Real, class Weight>
+void dot_inputs(Matrix<Real> inputs, Matrix<Weight> weights, Matrix<Real> out, Index i) {
+  for (; i + Inputs <= inputs.rows; i += Inputs) {
+    dot_tile<Inputs, Weights>(inputs.row_range(i, Inputs), weights, out.row_range(i, Inputs));
+  }
+  if constexpr (Inputs > 1) dot_inputs<Inputs / 2, Weights>(inputs, weights, out, i);
+}
+
+template <int Weights, class Real, class Weight>
+void dot_weights(Matrix<Real> inputs, Matrix<Weight> weights, Matrix<Real> out, Index j) {
+  constexpr int kInputs = kManyRegisters ? 4 : 2;
+  for (; j + Weights <= weights.rows; j += Weights) {
+    dot_inputs<kInputs, Weights>(inputs, weights.row_range(j, Weights),
+                                 out.column_range(j, Weights), 0);
+  }
+  if constexpr (Weights > 1) dot_weights<1>(inputs, weights, out, j);
+}
+
+}  // namespace
+
+template <class Real, class Weight>
+void dot_rows(Matrix<Real> inputs, Matrix<Weight> weights, Matrix<Real> out) {
+  dot_weights<4>(inputs, weights, out, 0);
+  for (Index k = inputs.columns / kWidth<Real> * kWidth<Real>; k < inputs.columns; ++k) {
+    for (Index j = 0; j < weights.rows; ++j) {
+      const Real weight = convert<Real>(weights[j][k]);
+      for (Index i = 0; i < inputs.rows; ++i) out[i][j] += weight * inputs[i][k];
+    }
+  }
+}
+
+template void dot_rows(Matrix<double>, Matrix<double>, Matrix<double>);
+template void dot_rows(Matrix<float>, Matrix<float>, Matrix<float>);
+template void dot_rows(Matrix<float>, Matrix<Half>, Matrix<float>);
+template void dot_rows(Matrix<float>, Matrix<BFloat>, Matrix<float>);
+
+}  // namespace mambacheck::impl::cpu

@@ -1,0 +1,105 @@
+// Elementary functions without branches or calls, so that loops over them vectorise. Each is good
+// to a few units in the last place, and gives NaN for NaN.
+#pragma once
+
+#include <bit>
+#include <cmath>
+#include <cstdint>
+#include <limits>
+#include <numbers>
+#include <type_traits>
+
+namespace mambacheck::impl::cpu {
+
+template <class Real>
+inline constexpr bool kIsDouble = std::is_same_v<Real, double>;
+
+// Adding it to a number of less than a third its size leaves the nearest integer in the low bits.
+template <class Real>
+inline constexpr Real kRounder = kIsDouble<Real> ? 0x1.8p52 : 0x1.8p23;
+
+inline double nearest_integer(double x) { return (x + kRounder<double>)-kRounder<double>; }
+
+// The sum of x^i / (First + i * Step)! over i < Terms.
+template <int First, int Step, int Terms, class Real>
+inline Real taylor(Real x) {
+  constexpr Real kCoefficient = [] {
+    double factorial = 1;
+    for (int i = 2; i <= First; ++i) factorial *= i;
+    return static_cast<Real>(1 / factorial);
+  }();
+  if constexpr (Terms == 1) {
+    return kCoefficient;
+  } else {
+    return kCoefficient + x * taylor<First + Step, Step, Terms - 1>(x);
+  }
+}
+
+// exp(x) = power * (1 + fraction). The power of two saturates at zero and infinity.
+template <class Real>
+struct Exponential {
+  Real power, fraction;
+};
+
+template <class Real>
+inline Exponential<Real> split_exponential(Real x) {
+  using Bits = std::conditional_t<kIsDouble<Real>, std::uint64_t, std::uint32_t>;
+  using Limits = std::numeric_limits<Real>;
+  constexpr Bits kBias = Limits::max_exponent - 1;
+  constexpr Real kLowest = -std::numbers::ln2 * kBias;
+  constexpr Real kHighest = std::numbers::ln2 * (kBias + 1.25);
+  // The high part of log(2) is so short that its multiples are exact.
+  constexpr Real kLog2High = 0x1.62e4p-1, kLog2Low = 0x1.7f7d1cf79abcap-20;
+
+  x = x < kLowest ? kLowest : x;
+  x = x > kHighest ? kHighest : x;
+  const Real shifted = x * std::numbers::log2e_v<Real> + kRounder<Real>;
+  const Real exponent = shifted - kRounder<Real>;
+  const Real r = (x - exponent * kLog2High) - exponent * kLog2Low;
+  return {std::bit_cast<Real>((std::bit_cast<Bits>(shifted) + kBias) << (Limits::digits - 1)),
+          r + r * r * taylor<2, 1, (kIsDouble<Real> ? 12 : 6)>(r)};
+}
+
+template <class Real>
+inline Real exponential(Real x) {
+  const auto [power, fraction] = split_exponential(x);
+  return power * (1 + fraction);
+}
+
+inline double hyperbolic_tangent(double x) {
+  const auto [power, fraction] = split_exponential(-2 * std::abs(x));
+  const double expm1 = power * fraction + (power - 1);
+  return std::copysign(expm1 / (2 + expm1), x);
+}
+
+// For 1 - sigmoid(x), take sigmoid(-x).
+template <class Real>
+inline Real sigmoid(Real x) {
+  return 1 / (1 + exponential(-x));
+}
+
+template <class Real>
+inline Real silu(Real x) {
+  return x / (1 + exponential(-x));
+}
+
+template <class Real>
+struct Turn {
+  Real cos, sin;
+};
+
+// For angles in [-pi, pi]. The angle is narrowed only after its quarter turns are taken out.
+template <class Real>
+inline Turn<Real> turn_of(double angle) {
+  constexpr int kTerms = kIsDouble<Real> ? 8 : 4;
+  const double quarters = nearest_integer(angle * (2 / std::numbers::pi));
+  const auto r = static_cast<Real>(angle - quarters * (std::numbers::pi / 2));
+  const Real square = -r * r;
+  const Real cos = 1 + square * taylor<2, 2, kTerms + 1>(square);
+  const Real sin = r + r * square * taylor<3, 2, kTerms>(square);
+  const auto q = static_cast<Real>(quarters);
+  const Real quarter_cos = 1 - std::abs(q), quarter_sin = q * (2 - std::abs(q));
+  return {cos * quarter_cos - sin * quarter_sin, sin * quarter_cos + cos * quarter_sin};
+}
+
+}  // namespace mambacheck::impl::cpu

@@ -1,0 +1,66 @@
+#include "cpu/runtime/threads.hpp"
+
+#include <omp.h>
+
+#include <algorithm>
+#include <exception>
+
+#ifdef __x86_64__
+#include <xmmintrin.h>
+#endif
+
+namespace mambacheck::impl::cpu {
+namespace {
+
+// kKernelMode also rounds to nearest and masks every trap, whatever the caller chose.
+#if defined(__x86_64__)
+constexpr std::uint64_t kKernelMode = 0x9FC0;
+std::uint64_t get_mode() { return _mm_getcsr(); }
+void set_mode(std::uint64_t mode) { _mm_setcsr(static_cast<unsigned>(mode)); }
+#elif defined(__aarch64__)
+constexpr std::uint64_t kKernelMode = 1 << 24;
+std::uint64_t get_mode() {
+  std::uint64_t mode = 0;
+  asm volatile("mrs %0, fpcr" : "=r"(mode));
+  return mode;
+}
+void set_mode(std::uint64_t mode) { asm volatile("msr fpcr, %0" : : "r"(mode)); }
+#else
+constexpr std::uint64_t kKernelMode = 0;
+std::uint64_t get_mode() { return 0; }
+void set_mode(std::uint64_t /*mode*/) {}
+#endif
+
+// About ten microseconds, several times the cost of a fork.
+constexpr Index kMultiplyAddsPerThread = 1 << 19;
+
+}  // namespace
+
+FlushDenormals::FlushDenormals() : callers_mode_(get_mode()) { set_mode(kKernelMode); }
+
+FlushDenormals::~FlushDenormals() { set_mode(callers_mode_); }
+
+Index threads_for(Index multiply_adds) {
+  return std::clamp<Index>(multiply_adds / kMultiplyAddsPerThread, 1, omp_get_max_threads());
+}
+
+void share_tasks(Index count, Index threads, const std::function<void(Tasks&)>& worker) {
+  Tasks tasks(count);
+  const int team = static_cast<int>(std::min(threads, count));
+  if (team <= 1) return worker(tasks);
+
+  std::exception_ptr failure;
+#pragma omp parallel num_threads(team)
+  {
+    const FlushDenormals mode;
+    try {
+      worker(tasks);
+    } catch (...) {
+#pragma omp critical
+      failure = std::current_exception();
+    }
+  }
+  if (failure) std::rethrow_exception(failure);
+}
+
+}  // namespace mambacheck::impl::cpu

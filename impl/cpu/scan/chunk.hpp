@@ -1,0 +1,67 @@
+// The work before and after the recurrence, which every path shares: from the caller's tensors to
+// one head's operands for a few tokens, and from its results to the caller's output.
+#pragma once
+
+#include "cpu/runtime/matrix.hpp"
+#include "cpu/scan/head.hpp"
+#include "cpu/scan/phase.hpp"
+#include "cpu/scan/scan.hpp"
+
+namespace mambacheck::impl::cpu {
+
+struct TokenRange {
+  Index batch, begin, count;
+  bool ends_segment;
+};
+
+template <class Real>
+class Chunk {
+ public:
+  Chunk(const ScanCall& scan, Index most_tokens);
+
+  // Moves on to other tokens. Until the next call, heads share what they can of the inputs.
+  void select(const TokenRange& range);
+  // Fills in the operands, and moves the head's angle to the last token.
+  void prepare(Head<Real>& head);
+  // Takes y through the skip, the norm and the gate to the output.
+  void finish(const Head<Real>& head);
+
+  [[nodiscard]] Index tokens() const { return range_.count; }
+  [[nodiscard]] Index rank() const { return scan_.R; }
+  [[nodiscard]] Matrix<Real> rows_of(Matrix<Real> operand, Index token, Index count = 1) const {
+    return operand.row_range(token * rank(), count * rank());
+  }
+  [[nodiscard]] Matrix<Real> all_rows(Matrix<Real> operand) const {
+    return rows_of(operand, 0, tokens());
+  }
+  [[nodiscard]] const Real* alpha() const { return weights_[0]; }
+  [[nodiscard]] const Real* gamma() const { return weights_[1]; }
+  // beta / alpha, with one more entry for the token after the chunk, or 0 if there is none.
+  [[nodiscard]] const Real* tap() const { return weights_[2]; }
+
+  // What the final state needs of the last token.
+  [[nodiscard]] Matrix<Real> last_v() const { return v_.row_range(tokens() - 1, 1); }
+  void last_unturned_B(const Head<Real>& head, Matrix<Real> to) const;
+
+  // A row for each token and rank. B and C are turned, and a path computes y.
+  Buffer<Real> B, C;  // [tokens * R, N]
+  Buffer<Real> x, y;  // [tokens * R, P]
+
+ private:
+  void read_ranks(const View& view, Index head_or_group, Matrix<Real> to) const;
+  void prepare_weights(Index head);
+  void prepare_keys(Head<Real>& head);
+  void prepare_values(const Head<Real>& head);
+  void finish_row(const Head<Real>& head, Index token, Index r);
+
+  const ScanCall& scan_;
+  TokenRange range_{};
+  Index group_ = -1;  // whose B and C have been read, or -1 before the first head
+  Phase<Real> phase_;
+  Buffer<double> dt_;
+  Buffer<Real> weights_;
+  Buffer<Real> group_B_, group_C_;  // [tokens * R, N]
+  Buffer<Real> v_, z_;              // [tokens, P]
+};
+
+}  // namespace mambacheck::impl::cpu

@@ -1,0 +1,78 @@
+#include "cpu/scan/parallel.hpp"
+
+#include <algorithm>
+
+#include "cpu/numeric/rows.hpp"
+#include "cpu/numeric/tiles.hpp"
+#include "cpu/numeric/transpose.hpp"
+
+namespace mambacheck::impl::cpu {
+
+template <class Real>
+ParallelForm<Real>::ParallelForm(const Scan& scan, Index most_tokens)
+    : C_transposed_(scan.N, most_tokens * scan.R),
+      scores_(most_tokens * scan.R, most_tokens * scan.R),
+      decays_(1, scores_.rows),
+      weighted_x_(scores_.rows, scan.P),
+      token_of_(1, scores_.rows),
+      visible_(scores_.rows) {
+  for (Index row = 0; row < scores_.rows; ++row) {
+    const Index token = row / scan.R;
+    token_of_.data[row] = static_cast<Real>(token);
+    visible_[row] = (token + 1) * scan.R;
+  }
+}
+
+// Skips the vectors that lie wholly before the diagonal.
+template <class Real>
+void ParallelForm<Real>::compute_scores(const Chunk<Real>& chunk) {
+  constexpr Index kBand = std::max<Index>(kLanes<Real>, 8);
+  const Index rows = chunk.tokens() * chunk.rank();
+  transpose(chunk.all_rows(chunk.C), C_transposed_);
+  for (Index row = 0; row < rows; row += kBand) {
+    const Index count = std::min(kBand, rows - row);
+    const Index first = (visible_[row] - chunk.rank()) / kLanes<Real> * kLanes<Real>;
+    multiply(plain(chunk.B.row_range(row, count)), C_transposed_.column_range(first, rows - first),
+             scores_.row_range(row, count).column_range(first, rows - first));
+  }
+}
+
+// Walks back through the tokens, keeping the decay from the present one to each later row.
+template <class Real>
+void ParallelForm<Real>::apply_mask(const Chunk<Real>& chunk) {
+  const Index R = chunk.rank();
+  const Index rows = chunk.tokens() * R;
+  const Real* token_of = token_of_.data;
+  Real* decays = decays_.data;
+  std::fill_n(decays, rows, Real{1});
+  for (Index t = chunk.tokens() - 1; t >= 0; --t) {
+    const auto token = static_cast<Real>(t);
+    const Real alpha = chunk.alpha()[t], gamma = chunk.gamma()[t];
+    const Real both_taps = gamma + chunk.tap()[t + 1];
+    for (Index r = 0; r < R; ++r) {
+      Real* scores = scores_[t * R + r];
+      for_lanes(rows, [=](Index i) {
+        const Real later = both_taps * decays[i];
+        scores[i] *= token_of[i] > token ? later : gamma;
+      });
+    }
+    scale_rows(chunk.rows_of(chunk.x, t), both_taps * decays[rows - 1],
+               chunk.rows_of(weighted_x_, t));
+    for_lanes(rows, [=](Index i) { decays[i] *= token_of[i] >= token ? alpha : 1; });
+  }
+}
+
+template <class Real>
+void ParallelForm<Real>::advance(Chunk<Real>& chunk, Matrix<Real> h) {
+  const Matrix<Real> y = chunk.all_rows(chunk.y);
+  compute_scores(chunk);
+  apply_mask(chunk);
+  multiply(plain(chunk.C), h, y);
+  multiply(transposed(scores_, visible_.data()), chunk.all_rows(chunk.x), y, {y, decays_.data, 1});
+  multiply(transposed(chunk.B), chunk.all_rows(weighted_x_), h, {h, decays_.data + y.rows - 1});
+}
+
+template class ParallelForm<float>;
+template class ParallelForm<double>;
+
+}  // namespace mambacheck::impl::cpu
