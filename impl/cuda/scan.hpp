@@ -13,6 +13,10 @@ void run_scan(const Scan& scan, mc_path path, Context& context);
 bool fits_step(const Scan& scan);
 void run_step(const Scan& scan, Context& context);
 
+// A 16-bit prefill of the usual shapes, with the state and every intermediate on chip.
+bool fits_fused(const Scan& scan, const Context& context);
+void run_fused(const Scan& scan, Context& context);
+
 // Any scan, in stages that meet in scratch memory.
 void run_staged(const Scan& scan, bool chunked, Context& context);
 

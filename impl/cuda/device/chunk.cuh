@@ -37,10 +37,16 @@ struct alignas(16) ChunkWeights {
   float decay;          // of the whole chunk
   float unit;           // a power of two that keeps x * write within the range of f16; else 1
 
-  // The weight of token s in the output of token t. Later tokens are masked by selecting.
+  // The weight of token s in the output of a later token t.
+  __device__ float earlier(int t, int s) const {
+    return log_decay[t].since(log_decay[s]) * total[s];
+  }
+
+  // The weighted score of any token s in the output of token t. The future is masked by selecting.
   __device__ float mix(float score, int t, int s) const {
-    const float earlier = log_decay[t].since(log_decay[s]) * total[s];
-    return s > t ? 0 : score * (s == t ? own[t] : earlier);
+    const float past = earlier(t, s), now = own[t];
+    const float weighted = score * (s == t ? now : past);
+    return s > t ? 0 : weighted;
   }
 
   // By one warp: lane i brings tokens 2i and 2i + 1.

@@ -49,6 +49,14 @@ constexpr float kLargest = std::is_same_v<T, float> ? FLT_MAX
                            : kIsHalf<T>             ? 65504.f
                                                     : 0x1.fep127f;
 
+template <class T>
+__device__ __forceinline__ unsigned clamp_two(unsigned bits) {
+  using Two = std::conditional_t<kIsHalf<T>, __half2, __nv_bfloat162>;
+  const Two largest{T(kLargest<T>), T(kLargest<T>)};
+  const Two clamped = __hmax2(__hmin2(reinterpret_cast<const Two&>(bits), largest), -largest);
+  return reinterpret_cast<const unsigned&>(clamped);
+}
+
 // c[16 x 8] += a[16 x 16] b[8 x 16]^T
 template <class T>
 __device__ __forceinline__ void mma(float* c, const unsigned (&a)[4], unsigned b0, unsigned b1) {

@@ -10,7 +10,7 @@
 
 namespace mambacheck::impl::cuda {
 
-__device__ __forceinline__ float sigmoid(float v) { return 1 / (1 + expf(-v)); }
+__device__ __forceinline__ float sigmoid(float v) { return __fdividef(1, 1 + expf(-v)); }
 
 // The weights of a token's own write, and of the write before it.
 struct Taps {

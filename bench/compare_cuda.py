@@ -1,0 +1,74 @@
+"""Times the CUDA kernels beside the authors' on the same tensors, and prints Markdown tables.
+
+The floor is the time to move each input and output once. Errors are relative L2 distances from an
+f64 result, over the last sequence. Without mamba_ssm, the authors' columns stay empty.
+"""
+
+import argparse
+from pathlib import Path
+
+import peer
+import timing
+import torch
+import truth
+from plugin import Plugin
+from workloads import GROUPS, Workload, least_bytes, make_tensors
+
+COLUMNS = (
+    "call",
+    "ours, ms",
+    "authors, ms",
+    "ratio",
+    "floor / ours",
+    "our error",
+    "their error",
+    "host, us",
+)
+
+
+def measure(plugin: Plugin, w: Workload, bytes_per_ms: float) -> dict[str, str]:
+    inputs, outputs = make_tensors(w)
+    ours = plugin.bind(inputs, outputs, op=w.op, path=w.path, precision=w.dtype)
+    ours_ms = timing.device_ms(ours)
+    row = {"call": str(w), "ours, ms": f"{ours_ms:.4g}", "host, us": f"{timing.host_us(ours):.0f}"}
+    if w.op != "scan":
+        return row
+    expected = truth.scan_output(inputs)
+    row["floor / ours"] = f"{least_bytes(inputs, outputs) / bytes_per_ms / ours_ms:.0%}"
+    row["our error"] = f"{truth.relative_error(outputs['out'], expected, inputs):.1e}"
+    if peer.installed() and peer.serves(w):
+        theirs = peer.bind(w, inputs)
+        theirs_ms = timing.device_ms(theirs)
+        row["authors, ms"] = f"{theirs_ms:.4g}"
+        row["ratio"] = f"{theirs_ms / ours_ms:.2f}"
+        row["their error"] = f"{truth.relative_error(theirs()['out'], expected, inputs):.1e}"
+    return row
+
+
+def print_row(cells: list[str]) -> None:
+    print("|", " | ".join(cells), "|", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("library", type=Path, help="the path of libmambacheck_cuda.so")
+    parser.add_argument("--groups", nargs="+", choices=list(GROUPS), default=list(GROUPS))
+    parser.add_argument("--bandwidth", type=float, default=3.0, help="in TB/s, for the floor")
+    parser.add_argument("--autotune", action="store_true", help="let the authors' kernels tune")
+    arguments = parser.parse_args()
+
+    plugin = Plugin(arguments.library)
+    if peer.installed() and not arguments.autotune:
+        peer.pin_configurations()
+    print(torch.cuda.get_device_name())
+    for group in arguments.groups:
+        print(f"\n{group}\n")
+        print_row(list(COLUMNS))
+        print_row(["---"] * len(COLUMNS))
+        for workload in GROUPS[group]:
+            row = measure(plugin, workload, arguments.bandwidth * 1e9)
+            print_row([row.get(column, "") for column in COLUMNS])
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,169 @@
+"""The calls that are timed, and their tensors."""
+
+import math
+from dataclasses import dataclass, fields, replace
+
+import torch
+from plugin import Tensors
+
+STATES = ("Angle", "SSM", "K", "V")
+
+
+@dataclass(frozen=True)
+class Workload:
+    """The defaults are those of the published models."""
+
+    b: int
+    T: int
+    op: str = "scan"
+    path: str = "parallel"
+    dtype: torch.dtype = torch.bfloat16
+    H: int = 32
+    G: int = 1
+    N: int = 128
+    P: int = 64
+    S: int = 32
+    R: int = 1  # above 1, MIMO
+    head_angles: bool = False
+    resumed: bool = False
+    packed: str = ""  # "equal" or "ragged": the b sequences share one row
+
+    def __str__(self) -> str:
+        changes = [
+            f"{field.name}={getattr(self, field.name)}".replace("torch.", "")
+            for field in fields(self)[2:]
+            if getattr(self, field.name) != field.default
+        ]
+        return " ".join([f"{self.b}x{self.T}", *changes])
+
+    @property
+    def has_state(self) -> bool:
+        return self.resumed or self.path == "step"
+
+    @property
+    def tokens(self) -> tuple[int, int]:
+        return (1, self.b * self.T) if self.packed else (self.b, self.T)
+
+
+USUAL = Workload(8, 2048)
+STEP = Workload(128, 1, path="step")
+GROUPS = {
+    "prefill": [
+        Workload(b, T)
+        for b, T in ((8, 2048), (32, 2048), (128, 512), (1, 512), (1, 2048), (1, 16384))
+    ],
+    "step": [replace(STEP, b=b, R=R) for R in (1, 4) for b in (128, 512)],
+    "variants": [
+        replace(USUAL, resumed=True),
+        replace(USUAL, packed="equal"),
+        replace(USUAL, packed="ragged"),
+        Workload(128, 512, packed="ragged"),
+        replace(USUAL, R=4),
+    ],
+    "shapes": [
+        replace(USUAL, H=24),
+        replace(USUAL, H=64),
+        replace(USUAL, N=64, S=16),
+        replace(USUAL, P=32),
+        replace(USUAL, P=128),
+        replace(USUAL, G=8),
+        replace(USUAL, S=64),
+        replace(USUAL, head_angles=True),
+        replace(USUAL, T=2345),
+        Workload(1, 100_000),
+    ],
+    "paths": [
+        replace(USUAL, dtype=torch.float16),
+        replace(USUAL, dtype=torch.float32),
+        replace(USUAL, path="recurrent"),
+        replace(USUAL, path="recurrent", dtype=torch.float32),
+        replace(STEP, dtype=torch.float32),
+        replace(USUAL, op="layer"),
+        replace(USUAL, op="layer", dtype=torch.float32),
+        replace(STEP, op="layer"),
+    ],
+}
+
+
+def normal(*shape: int, dtype: torch.dtype = torch.float32, scale: float = 1) -> torch.Tensor:
+    return (torch.randn(shape, device="cuda") * scale).to(dtype)
+
+
+def step_sizes(heads: int) -> torch.Tensor:
+    """Log-uniform in [0.001, 0.1], as a layer starts out."""
+    return torch.empty(heads, device="cuda").uniform_(math.log(1e-3), math.log(0.1)).exp()
+
+
+def states(w: Workload, prefix: str) -> Tensors:
+    ranks = (w.R,) if w.R > 1 else ()
+    tensors = (
+        torch.rand(w.b, w.H, w.S, device="cuda") * math.tau,
+        normal(w.b, w.H, w.P, w.N, scale=0.1),
+        normal(w.b, *ranks, w.H, w.N),
+        normal(w.b, w.H, w.P, dtype=w.dtype),
+    )
+    return {f"{prefix}_{name}_State": t for name, t in zip(STATES, tensors, strict=True)}
+
+
+def boundaries(w: Workload) -> torch.Tensor:
+    """Ragged members have between a half and one and a half times the mean length."""
+    edges = torch.arange(w.b + 1) * w.T
+    if w.packed == "ragged":
+        edges[1:-1] += torch.randint(-w.T // 4, w.T // 4, (w.b - 1,))
+    return edges.to("cuda", torch.int32)
+
+
+def mimo_factors(w: Workload, *names: str) -> Tensors:
+    return {name: 0.5 + normal(w.H, w.R, w.P, scale=0.2) for name in names if w.R > 1}
+
+
+def scan_inputs(w: Workload) -> Tensors:
+    b, length = w.tokens
+    ranks = (w.R,) if w.R > 1 else ()
+    dt = step_sizes(w.H)[:, None] * normal(b, w.H, length, scale=0.5).exp()
+    angles = normal(b, length, w.H if w.head_angles else 1, w.S, dtype=w.dtype)
+    return {
+        **{name: normal(b, length, *ranks, w.G, w.N, dtype=w.dtype) for name in "QK"},
+        **{name: normal(b, length, w.H, w.P, dtype=w.dtype) for name in "VZ"},
+        **{f"{name}_bias": 1 + normal(w.H, *ranks, w.N, scale=0.2) for name in "QK"},
+        **mimo_factors(w, "MIMO_V", "MIMO_Z", "MIMO_Out"),
+        "DT": dt,
+        "ADT": -dt * normal(b, w.H, length, scale=0.5).exp(),
+        "Trap": normal(b, w.H, length, dtype=w.dtype),
+        "Angles": angles.expand(-1, -1, w.H, -1),
+        "D": normal(w.H),
+    }
+
+
+def layer_inputs(w: Workload) -> Tensors:
+    inner = w.H * w.P
+    width = inner // 2
+    rows = 2 * inner + 2 * w.R * w.G * w.N + 3 * w.H + w.S
+    return {
+        "input": normal(*w.tokens, width, dtype=w.dtype),
+        "in_proj.weight": normal(rows, width, dtype=w.dtype, scale=width**-0.5),
+        "out_proj.weight": normal(width, inner, dtype=w.dtype, scale=inner**-0.5),
+        **{f"{name}_bias": 1 + normal(w.H, w.R, w.N, scale=0.2) for name in "BC"},
+        **{f"{name}_norm.weight": 1 + normal(w.N, scale=0.2) for name in "BC"},
+        **mimo_factors(w, "mimo_x", "mimo_z", "mimo_o"),
+        "dt_bias": step_sizes(w.H).expm1().log(),
+        "D": normal(w.H),
+    }
+
+
+def make_tensors(w: Workload) -> tuple[Tensors, Tensors]:
+    """The inputs, which are the same every time, and memory for the outputs."""
+    torch.manual_seed(0)
+    inputs = scan_inputs(w) if w.op == "scan" else layer_inputs(w)
+    outputs = {"out": torch.full_like(inputs["V" if w.op == "scan" else "input"], math.nan)}
+    if w.packed:
+        inputs["cu_seqlens"] = boundaries(w)
+    if w.has_state:
+        inputs |= states(w, "Input")
+        outputs |= states(w, "Final")
+    return inputs, outputs
+
+
+def least_bytes(*groups: Tensors) -> int:
+    """The traffic of reading or writing each stored element once."""
+    return sum(t.untyped_storage().nbytes() for tensors in groups for t in tensors.values())

@@ -1,0 +1,95 @@
+// What the two halves of a block share: its shape, its memory, its barriers and its work.
+#pragma once
+
+#include "cuda/device/chunk.cuh"
+#include "cuda/fused/tile.cuh"
+
+namespace mambacheck::impl::cuda::fused {
+
+// A tile's rows are 64 tokens in SISO, and 16 tokens of one rank after another in MIMO.
+template <class Engine_, class T_, int kKeyTiles_, bool kMimo_, Pass kPass>
+struct Variant {
+  using Engine = Engine_;
+  using T = T_;
+  static constexpr int kKeyTiles = kKeyTiles_;  // that cover N
+  static constexpr bool kMimo = kMimo_;
+  static constexpr bool kOutputs = kPass == Pass::outputs;
+  static constexpr int kRanks = kMimo ? kMimoRank : 1;
+  static constexpr int kTokens = kTile / kRanks;
+
+  // The channel of N in a column of the key tiles. Each run of columns holds four whole pairs.
+  __device__ static int channel(int column, int N) {
+    if constexpr (!kMimo) return column;
+    return column / kRun * 4 + column % 4 + (column % kRun < 4 ? 0 : N / 2);
+  }
+};
+
+constexpr int kStages = 2;
+
+template <class V>
+struct Shared {
+  Tile queries[kStages][V::kKeyTiles], keys[kStages][V::kKeyTiles];
+  Rows<V::kTokens> values[kStages];
+  Rows<V::kTokens> gates[kStages];  // replaced in place by the outputs
+  Tile scores;
+  ChunkWeights weights[kStages];
+  uint4 warp_phases[kStages][V::kKeyTiles][kGroup / kWarp][kRuns];
+  alignas(16) float query_bias[V::kRanks][V::kKeyTiles * kTile];
+  alignas(16) float key_bias[V::kRanks][V::kKeyTiles * kTile];
+  float3 mimo[V::kMimo ? kMimoRank : 1][kTile];  // the factors of x, z and out
+};
+
+struct Barrier {
+  int id, threads;
+
+  __device__ static Barrier turners() { return {1, kGroup}; }
+  __device__ static Barrier mixers() { return {2, kGroup}; }
+  __device__ static Barrier filled(int stage) { return {3 + stage, 2 * kGroup}; }
+  __device__ static Barrier drained(int stage) { return {3 + kStages + stage, 2 * kGroup}; }
+
+  __device__ void arrive() const {
+    asm volatile("bar.arrive %0, %1;" ::"r"(id), "r"(threads) : "memory");
+  }
+  __device__ void wait() const {
+    asm volatile("bar.sync %0, %1;" ::"r"(id), "r"(threads) : "memory");
+  }
+};
+
+// One column of a tensor, along a segment's tokens.
+template <class Element>
+struct Column {
+  Element* first;
+
+  // The host has checked that the token stride fits.
+  __device__ Element* at(const View& view, int t) const {
+    return first + Size{t} * static_cast<int>(view.stride[1]);
+  }
+};
+
+struct Work {
+  Piece segment;
+  Size slot;
+  int h, first_p, length;
+
+  __device__ explicit Work(const Job& job) {
+    const unsigned tiles = ceil_div(job.scan.P, kTile), heads = job.scan.H;
+    first_p = blockIdx.x % tiles * kTile;
+    h = blockIdx.x / tiles % heads;
+    slot = blockIdx.x / tiles / heads;
+    segment = job.segments.at(job.scan, slot);
+    length = segment.end - segment.begin;
+  }
+
+  __device__ bool whole_sequence() const { return segment.first() && segment.last(); }
+
+  // Of this head in a tensor [slots,H,...] or [n,H,...].
+  __device__ Size slot_head(const Scan& s) const { return slot * s.H + h; }
+  __device__ Size sequence_head(const Scan& s) const { return segment.sequence.index * s.H + h; }
+
+  template <class Element, class... Indices>
+  __device__ Column<Element> column(const View& view, Indices... indices) const {
+    return {address<Element>(view, segment.sequence.row, segment.begin, indices...)};
+  }
+};
+
+}  // namespace mambacheck::impl::cuda::fused

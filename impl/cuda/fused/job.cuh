@@ -1,0 +1,55 @@
+// What the host tells the fused kernel.
+//
+// A block runs one segment of one sequence, for one head and 64 channels of P. A sequence with
+// several segments takes three launches: all segments but the last are summarised from a zero state
+// and phase, the summaries are linked into each segment's opening, and then the outputs are made.
+#pragma once
+
+#include "cuda/device/phase.cuh"
+#include "cuda/device/sequences.cuh"
+
+namespace mambacheck::impl::cuda::fused {
+
+constexpr int kTile = 64;     // rows and columns of every operand
+constexpr int kMimoRank = 4;  // lower ranks are padded to it
+
+// In units of 2^-32 of a turn: sums are exact, in any order, and wrap by themselves.
+using Phase = std::uint32_t;
+
+__device__ __forceinline__ Phase to_phase(double turns) { return __double2ll_rn(turns * 0x1p32); }
+__device__ __forceinline__ double phase_turns(Phase phase) { return phase * 0x1p-32; }
+
+// Good to 2^-21, which is far below the rounding of a 16-bit operand.
+__device__ __forceinline__ Rotation rotation_by(Phase phase) {
+  Rotation turn;
+  __sincosf(static_cast<int>(phase) * static_cast<float>(kTwoPi * 0x1p-32), &turn.sin, &turn.cos);
+  return turn;
+}
+
+struct SegmentStates {
+  float* state;  // [slots,H,P,N]
+  Phase* phase;  // [slots,H,S]
+};
+
+struct Job {
+  Scan scan;
+  Pieces segments;
+  SegmentStates summaries = {}, openings = {};
+  float* decays = nullptr;  // [slots,H], of whole segments
+  double* turns = nullptr;  // [n,H,S] at each sequence's end, if the final state is wanted
+};
+
+enum class Pass { summaries, outputs };
+
+struct Kernel {
+  void (*function)(Job);
+  int threads, shared_bytes;
+};
+
+// The same kernel, on the warp-wide products of sm_80 or on the warpgroup products of sm_90a.
+Kernel warp_kernel(const Scan& scan, Type operand, Pass pass);
+Kernel warpgroup_kernel(const Scan& scan, Type operand, Pass pass);
+
+void link_segments(const Job& job, Context& context);
+
+}  // namespace mambacheck::impl::cuda::fused

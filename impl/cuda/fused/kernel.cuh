@@ -1,0 +1,53 @@
+// The fused 16-bit prefill. One warpgroup turns a chunk while the other mixes the one before.
+//
+// An Engine supplies the tensor-core instructions:
+//   multiply<T, kTransposed>(result, block, tile, k, add)   with the tile's k-th block of columns,
+//                                                           or of rows if kTransposed
+//   multiply_tiles<T>(result, left, right, k, add)          with both tiles' k-th blocks of columns
+//   begin(registers...), commit(), wait(registers...)       around products, which may run apart
+//   store_block<kTransposed>(block, tile, row, column)      the inverse of load_block
+//   publish()                                               after writing a tile that products read
+//   take_registers(), release_registers(), kBlocksPerSm
+#pragma once
+
+#include "cuda/fused/mixer.cuh"
+#include "cuda/fused/turner.cuh"
+
+namespace mambacheck::impl::cuda::fused {
+
+template <class V>
+__global__ void __launch_bounds__(2 * kGroup, V::Engine::kBlocksPerSm)
+    fused_kernel(const __grid_constant__ Job job) {
+  extern __shared__ Tile memory[];
+  Shared<V>& shared = *reinterpret_cast<Shared<V>*>(memory);
+  const Work work(job);
+  if (!work.segment.exists || (!V::kOutputs && work.segment.last())) return;
+  if (threadIdx.x < kGroup) {
+    V::Engine::take_registers();
+    Mixer<V>(job, work, shared).run_segment();
+  } else {
+    V::Engine::release_registers();
+    Turner<V>(job, work, shared).run_segment();
+  }
+}
+
+template <class Engine>
+Kernel select_kernel(const Scan& s, Type operand, Pass pass) {
+  const auto branch = [](bool condition, auto next) {
+    return condition ? next(std::true_type{}) : next(std::false_type{});
+  };
+  return branch(operand == Type::f16, [&](auto half) {
+    return branch(s.N > kTile, [&](auto wide) {
+      return branch(s.split_pairs, [&](auto mimo) {
+        return branch(pass == Pass::outputs, [&](auto outputs) {
+          using T = std::conditional_t<decltype(half)::value, __half, __nv_bfloat16>;
+          using V = Variant<Engine, T, decltype(wide)::value ? 2 : 1, decltype(mimo)::value,
+                            decltype(outputs)::value ? Pass::outputs : Pass::summaries>;
+          return Kernel{fused_kernel<V>, 2 * kGroup, sizeof(Shared<V>)};
+        });
+      });
+    });
+  });
+}
+
+}  // namespace mambacheck::impl::cuda::fused

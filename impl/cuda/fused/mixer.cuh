@@ -1,0 +1,289 @@
+// The warpgroup that multiplies. Results have a row for each channel of P, so that the state and
+// the values are left operands, which the tensor cores take from registers:
+//     scores = mask(Q K^T)                              to shared memory
+//     y^T    = (state Q^T) read + x^T scores^T
+//     state  = state decay + (x write)^T K
+#pragma once
+
+#include "cuda/fused/state.cuh"
+
+namespace mambacheck::impl::cuda::fused {
+
+template <class V>
+class Mixer {
+ public:
+  __device__ Mixer(const Job& job, const Work& work, Shared<V>& shared)
+      : job_(job), s_(job.scan), work_(work), shared_(shared) {
+    const int p = work.first_p + run() * kRun;
+    has_channels_ = p < s_.P;
+    values_ = work.column<const T>(s_.x, work.h, 0, p);
+    gates_ = work.column<const T>(s_.z, work.h, p);
+    outputs_ = work.column<T>(s_.out, work.h, 0, p);
+  }
+
+  __device__ void run_segment() {
+    const int chunks = (work_.length + V::kTokens - 1) / V::kTokens;
+    if (chunks > 0) start_copies(0);
+    open();
+    for (int chunk = 0; chunk < chunks; ++chunk) mix(chunk, chunks);
+    if (V::kOutputs && chunks > 0) {
+      Barrier::mixers().wait();
+      store_outputs(chunks - 1);
+    }
+    state_.close(job_, work_);
+  }
+
+ private:
+  using T = typename V::T;
+  using Engine = typename V::Engine;
+  static constexpr int kTokenBlocks = V::kTokens / 16;
+
+  // In copies, a thread owns one run of one token in each block of 16.
+  __device__ static int run() { return threadIdx.x % kRuns; }
+  __device__ static int copied_token(int block) { return 16 * block + group_thread() / kRuns; }
+
+  // The token of register i in a Result whose columns are the rows of a key tile.
+  __device__ static int token(int i) { return fragment_column(i % (8 * kTokenBlocks)); }
+
+  // The MIMO factors for register i of such a Result.
+  __device__ float3 factors(int i) const {
+    return V::kMimo ? shared_.mimo[i / 8 % V::kRanks][result_row(i)] : float3{1, 1, 1};
+  }
+
+  __device__ void open() {
+    if constexpr (V::kMimo) {
+      for (int i = group_thread(); i < kMimoRank * kTile; i += kGroup) {
+        const int r = i / kTile, p = work_.first_p + i % kTile;
+        const auto factor = [&](const View& view) { return load(view, work_.h, r, p); };
+        shared_.mimo[r][i % kTile] =
+            r < s_.R && p < s_.P ? float3{factor(s_.mimo_x), factor(s_.mimo_z), factor(s_.mimo_out)}
+                                 : float3{};
+      }
+    }
+    if constexpr (V::kOutputs) {
+      skip_ = load(s_.D, work_.h);
+      state_.open(job_, work_, shared_.scores);
+      // SISO never writes the blocks above the diagonal.
+#pragma unroll
+      for (int block = 0; block < kBlocks; ++block)
+        shared_.scores.at(copied_token(block), run()) = {};
+    }
+  }
+
+  __device__ void start_copies(int chunk) {
+    const int stage = chunk % kStages;
+#pragma unroll
+    for (int block = 0; block < kTokenBlocks; ++block) {
+      const int row = copied_token(block), t = chunk * V::kTokens + row;
+      const bool valid = has_channels_ && t < work_.length;
+      start_copy<16>(&shared_.values[stage].at(row, run()), values_.at(s_.x, t), valid);
+      if (V::kOutputs && present(s_.z)) {
+        start_copy<16>(&shared_.gates[stage].at(row, run()), gates_.at(s_.z, t), valid);
+      }
+    }
+  }
+
+  __device__ void store_outputs(int chunk) {
+    uint4 runs[kTokenBlocks];
+#pragma unroll
+    for (int block = 0; block < kTokenBlocks; ++block) {
+      runs[block] = shared_.gates[chunk % kStages].at(copied_token(block), run());
+    }
+#pragma unroll
+    for (int block = 0; block < kTokenBlocks; ++block) {
+      const int t = chunk * V::kTokens + copied_token(block);
+      if (has_channels_ && t < work_.length) {
+        __stcs(reinterpret_cast<uint4*>(outputs_.at(s_.out, t)), runs[block]);
+      }
+    }
+  }
+
+  __device__ void start_scores(Result& scores, int stage) {
+    Engine::begin(scores);
+#pragma unroll
+    for (int k = 0; k < V::kKeyTiles * kBlocks; ++k) {
+      Engine::template multiply_tiles<T>(scores, shared_.queries[stage][k / kBlocks],
+                                         shared_.keys[stage][k / kBlocks], k % kBlocks, k > 0);
+    }
+    Engine::commit();
+  }
+
+  template <class Weigh>
+  __device__ void weigh_block(Block& block, const Result& scores, int column, Weigh weigh) const {
+#pragma unroll
+    for (int j = 0; j < 4; ++j) {
+      const int i = 8 * column + 2 * j, t = result_row(i) % V::kTokens;
+      block[j] = pack<T>({weigh(scores[i], t, token(i)), weigh(scores[i + 1], t, token(i + 1))});
+    }
+  }
+
+  __device__ void store_scores(const Result& scores, const ChunkWeights& weights) {
+    const auto masked = [&](float score, int t, int s) { return weights.mix(score, t, s); };
+    const auto earlier = [&](float score, int t, int s) { return score * weights.earlier(t, s); };
+    Block blocks[kBlocks];
+#pragma unroll
+    for (int column = 0; column < kBlocks; ++column) {
+      if (V::kMimo || column == group_warp()) {
+        weigh_block(blocks[column], scores, column, masked);
+      } else if (column < group_warp()) {
+        weigh_block(blocks[column], scores, column, earlier);
+      }
+    }
+#pragma unroll
+    for (int column = 0; column < kBlocks; ++column) {
+      if (V::kMimo || column <= group_warp()) {
+        Engine::template store_block<false>(blocks[column], shared_.scores, group_warp(), column);
+      }
+    }
+    Engine::publish();
+  }
+
+  // y = state Q^T. The state decays while the tensor cores work on its rounded copy.
+  __device__ void read_state(Result& y, int stage) {
+    Block rounded[V::kKeyTiles * kBlocks];
+#pragma unroll
+    for (int k = 0; k < V::kKeyTiles * kBlocks; ++k) {
+      state_.round_block(rounded[k], k / kBlocks, k % kBlocks);
+    }
+    Engine::begin(y, rounded);
+#pragma unroll
+    for (int k = 0; k < V::kKeyTiles * kBlocks; ++k) {
+      Engine::template multiply<T, false>(y, rounded[k], shared_.queries[stage][k / kBlocks],
+                                          k % kBlocks, k > 0);
+    }
+    Engine::commit();
+    state_.advance(shared_.weights[stage]);
+    Engine::wait(y);
+  }
+
+  // Each rank's x, for register i of a Result and the next.
+  __device__ float2 value(const Block (&values)[kTokenBlocks], int i) const {
+    const float2 v = unpack<T>(values[i / 8 % kTokenBlocks][i % 8 / 2]);
+    return {v.x * factors(i).x, v.y * factors(i).x};
+  }
+
+  __device__ void load_values(Block (&values)[kTokenBlocks], int stage) {
+#pragma unroll
+    for (int block = 0; block < kTokenBlocks; ++block) {
+      load_block<true>(values[block], shared_.values[stage], block, group_warp());
+    }
+  }
+
+  __device__ void start_writes(const Block (&values)[kTokenBlocks], int stage) {
+    const float* weight = shared_.weights[stage].write;
+    Block writes[kBlocks];
+#pragma unroll
+    for (int i = 0; i < kBlocks * 8; i += 2) {
+      const float2 x = value(values, i);
+      writes[i / 8][i % 8 / 2] = pack<T>({x.x * weight[token(i)], x.y * weight[token(i + 1)]});
+    }
+    Engine::begin(state_.tiles, writes);
+#pragma unroll
+    for (int k = 0; k < kBlocks; ++k) {
+#pragma unroll
+      for (int tile = 0; tile < V::kKeyTiles; ++tile) {
+        Engine::template multiply<T, true>(state_.tiles[tile], writes[k], shared_.keys[stage][tile],
+                                           k, true);
+      }
+    }
+    Engine::commit();
+  }
+
+  __device__ void start_mixing(Result& y, const Block (&values)[kTokenBlocks], int stage) {
+    Block mixed[kBlocks];
+#pragma unroll
+    for (int i = 0; i < kBlocks * 8; ++i) y[i] *= shared_.weights[stage].read[token(i)];
+#pragma unroll
+    for (int i = 0; i < kBlocks * 8; i += 2) {
+      const unsigned x =
+          V::kMimo ? pack<T>(value(values, i)) : values[i / 8 % kTokenBlocks][i % 8 / 2];
+      mixed[i / 8][i % 8 / 2] = clamp_two<T>(x);
+    }
+    Barrier::mixers().wait();  // for the other warps' scores
+    Engine::begin(y, mixed);
+#pragma unroll
+    for (int k = 0; k < kBlocks; ++k) {
+      Engine::template multiply<T, false>(y, mixed[k], shared_.scores, k, true);
+    }
+    Engine::commit();
+  }
+
+  __device__ static float silu(float z) {
+    return __fdividef(z, 1 + power_of_two(z * -1.442695041f));
+  }
+
+  // Applies the skip, the gate and the sum over ranks, and leaves the result where the gate was.
+  template <bool kGated>
+  __device__ void finish_outputs(const Result& y, int stage) {
+    Block values[kTokenBlocks];
+    load_values(values, stage);
+#pragma unroll
+    for (int block = 0; block < kTokenBlocks; ++block) {
+      Block gates, outputs;
+      if (kGated) load_block<true>(gates, shared_.gates[stage], block, group_warp());
+#pragma unroll
+      for (int j = 0; j < 4; ++j) {
+        float2 sum;
+#pragma unroll
+        for (int r = 0; r < V::kRanks; ++r) {
+          const int i = 8 * (block + r) + 2 * j;
+          const float2 x = value(values, i);
+          const float3 factor = factors(i);
+          float2 term = {(y[i] + skip_ * x.x) * factor.z, (y[i + 1] + skip_ * x.y) * factor.z};
+          if (kGated) {
+            const float2 z = unpack<T>(gates[j]);
+            term = {term.x * silu(z.x * factor.y), term.y * silu(z.y * factor.y)};
+          }
+          sum = r == 0 ? term : float2{sum.x + term.x, sum.y + term.y};
+        }
+        outputs[j] = pack<T>(sum);
+      }
+      Engine::template store_block<true>(outputs, shared_.gates[stage], block, group_warp());
+    }
+  }
+
+  __device__ void mix(int chunk, int chunks) {
+    const int stage = chunk % kStages;
+    finish_copies();
+    Barrier::filled(stage).wait();  // also orders the mixers: the last chunk's outputs are staged
+
+    Result y;
+    if constexpr (V::kOutputs) {
+      Result scores;
+      start_scores(scores, stage);
+      if (chunk > 0) store_outputs(chunk - 1);
+      if (chunk + 1 < chunks) start_copies(chunk + 1);
+      Engine::wait(scores);
+      store_scores(scores, shared_.weights[stage]);
+      read_state(y, stage);
+    } else {
+      if (chunk + 1 < chunks) start_copies(chunk + 1);
+      state_.advance(shared_.weights[stage]);
+    }
+    Block values[kTokenBlocks];
+    load_values(values, stage);
+    start_writes(values, stage);
+    if constexpr (V::kOutputs) {
+      start_mixing(y, values, stage);
+      Engine::wait(state_.tiles, y);
+    } else {
+      Engine::wait(state_.tiles);
+    }
+    if (chunk + kStages < chunks) Barrier::drained(stage).arrive();
+    if constexpr (V::kOutputs) {
+      present(s_.z) ? finish_outputs<true>(y, stage) : finish_outputs<false>(y, stage);
+    }
+  }
+
+  const Job& job_;
+  const Scan& s_;
+  const Work& work_;
+  Shared<V>& shared_;
+  Column<const T> values_, gates_;
+  Column<T> outputs_;
+  bool has_channels_;
+  float skip_ = 0;
+  BlockState<V> state_;
+};
+
+}  // namespace mambacheck::impl::cuda::fused
