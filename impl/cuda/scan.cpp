@@ -4,7 +4,7 @@ namespace mambacheck::impl::cuda {
 
 void run_scan(const Scan& scan, mc_path path, Context& context) {
   if (scan.n == 0) return;
-  if (path == MC_STEP && fits_step(scan)) {
+  if (path == MC_STEP && fits_step(scan, context)) {
     run_step(scan, context);
   } else if (path == MC_PARALLEL && fits_fused(scan, context)) {
     run_fused(scan, context);

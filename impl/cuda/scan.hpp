@@ -10,7 +10,7 @@ namespace mambacheck::impl::cuda {
 void run_scan(const Scan& scan, mc_path path, Context& context);
 
 // One token, in one kernel that reads and writes the state once.
-bool fits_step(const Scan& scan);
+bool fits_step(const Scan& scan, const Context& context);
 void run_step(const Scan& scan, Context& context);
 
 // A 16-bit prefill of the usual shapes, with the state and every intermediate on chip.

@@ -1,197 +1,194 @@
 // One token for a turned f32 state. A block serves one head, and its time goes into streaming that
-// head's state, so the state's loads are issued before anything else.
+// head's state: the state travels to shared memory while the token's operands are worked out.
+#include "cuda/device/copy.cuh"
 #include "cuda/device/output.cuh"
 #include "cuda/scan.hpp"
 
 namespace mambacheck::impl::cuda {
 namespace {
 
-constexpr int kThreads = 256;
+constexpr int kThreads = 128;
 constexpr int kRowLanes = 8;  // threads that share a row of the state
 constexpr int kRuns = 4;      // runs of four columns that a thread holds of each of its rows
 constexpr int kRows = 2;
 constexpr int kColumns = kRowLanes * kRuns * 4;
 constexpr int kRowStep = kThreads / kRowLanes;
 constexpr int kTileRows = kRowStep * kRows;
+constexpr int kKeyThreads = kColumns / 2;  // one for each pair; the others take the values
 
-// The token's operands in shared memory: keys are [R,N], the others [R,P].
-struct Operands {
-  static constexpr int kPairs = kColumns / 2;
+// A head in shared memory. The state is [P,N], keys are [R,N], and the others [R,P].
+struct Head {
+  int R, P, N;
+  float *state, *query, *key, *old_key, *value, *old_value, *gain, *y;
 
-  double* turns;
-  float *query, *key, *old_key, *value, *old_value, *gain, *y, *decay;
-
-  __device__ Operands(void* memory, int keys, int values)
-      : turns(static_cast<double*>(memory)),
-        query(reinterpret_cast<float*>(turns + kPairs)),
-        key(query + keys),
-        old_key(key + keys),
-        value(old_key + keys),
-        old_value(value + values),
-        gain(old_value + values),
-        y(gain + values),
-        decay(y + values) {}
+  __device__ Head(const Scan& s, void* memory)
+      : R(s.R),
+        P(s.P),
+        N(s.N),
+        state(static_cast<float*>(memory)),
+        query(state + P * N),
+        key(query + R * N),
+        old_key(key + R * N),
+        value(old_key + R * N),
+        old_value(value + R * P),
+        gain(old_value + R * P),
+        y(gain + R * P) {}
 
   static Size bytes(const Scan& s) {
-    return kPairs * sizeof(double) + (s.R * (3 * s.N + 4 * s.P) + 1) * sizeof(float);
+    return (s.P * s.N + s.R * (3 * s.N + 4 * s.P)) * sizeof(float);
   }
 };
 
 // A thread's share of kTileRows rows of the state.
 struct StateTile {
-  float4 h[kRows][kRuns];
+  const Head& head;
   int first_row;
+  float4 runs[kRows][kRuns];
 
   __device__ int row(int i) const { return first_row + threadIdx.x / kRowLanes + i * kRowStep; }
   __device__ static int column(int j) { return (threadIdx.x % kRowLanes + j * kRowLanes) * 4; }
 
+  // Calls visit(run, i, p, n) for the runs within P and N.
   template <class Visit>
-  __device__ void each_run(int P, int N, Visit visit) {
+  __device__ void each_run(Visit visit) {
 #pragma unroll
     for (int j = 0; j < kRuns; ++j) {
 #pragma unroll
       for (int i = 0; i < kRows; ++i) {
-        if (row(i) < P && column(j) < N) visit(h[i][j], i, row(i), column(j));
+        if (row(i) < head.P && column(j) < head.N) visit(runs[i][j], i, row(i), column(j));
       }
     }
   }
-
-  __device__ void read(const Scan& s, const Token& at, int first) {
-    *this = {{}, first};
-    if (!present(s.initial.h)) return;
-    each_run(s.P, s.N, [&](float4& run, int, int p, int n) {
-      run = __ldcs(reinterpret_cast<float4*>(address<float>(s.initial.h, at.row, at.h, p) + n));
-    });
-  }
-
-  __device__ void write(const Scan& s, const Token& at) {
-    if (!present(s.final.h)) return;
-    each_run(s.P, s.N, [&](float4& run, int, int p, int n) {
-      __stcs(reinterpret_cast<float4*>(address<float>(s.final.h, at.row, at.h, p) + n), run);
-    });
-  }
 };
 
-__device__ void prepare_pair(const Scan& s, const Token& at, int r, int j, const Operands& to) {
+// A thread reads each incoming element before it writes the final one, which may be the same
+// memory.
+__device__ void prepare_pair(const Scan& s, const Token& at, int j, const Head& head) {
   const Pair pair = pair_at(s, j);
-  const float2 old_key = {load(s.initial.k, at.row, at.h, r, pair.first),
-                          load(s.initial.k, at.row, at.h, r, pair.second)};
-  const float2 query = biased_pair(s.C, s.C_bias, at, r, pair);
-  const float2 key = biased_pair(s.B, s.B_bias, at, r, pair);
-  double turns = 0;
-  if (j < s.S) turns = initial_turns(s, at.row, at.h, j) + token_turns(s, at.row, 0, at.h, j);
-  const Rotation turn = Rotation::by(turns);
-  put(old_key, to.old_key + r * s.N, pair);
-  put(turn(query), to.query + r * s.N, pair);
-  put(turn(key), to.key + r * s.N, pair);
-  if (r == 0 && j < s.S) to.turns[j] = turns;
+  Rotation turn = {1, 0};
+  if (j < s.S) {
+    const double turns = initial_turns(s, at.row, at.h, j) + token_turns(s, at.row, 0, at.h, j);
+    store(to_radians(turns), s.final.angle, at.row, at.h, j);
+    turn = Rotation::by(turns);
+  }
+  for (int r = 0; r < head.R; ++r) {
+    const float2 old_key = {load(s.initial.k, at.row, at.h, r, pair.first),
+                            load(s.initial.k, at.row, at.h, r, pair.second)};
+    const float2 query = turn(biased_pair(s.C, s.C_bias, at, r, pair));
+    const float2 key = turn(biased_pair(s.B, s.B_bias, at, r, pair));
+    put(old_key, head.old_key + r * head.N, pair);
+    put(query, head.query + r * head.N, pair);
+    put(key, head.key + r * head.N, pair);
+    store(key.x, s.final.k, at.row, at.h, r, pair.first);
+    store(key.y, s.final.k, at.row, at.h, r, pair.second);
+  }
 }
 
 // The values carry the taps' weights, and y starts as the skip term.
-__device__ void prepare_value(const Scan& s, const Token& at, int r, int p, const Operands& to) {
-  const float value = value_at(s, at.row, 0, at.h, r, p);
-  const float old_value = incoming_value(s, at.row, at.h, r, p);
-  const float adt = load(s.adt, at.row, 0, at.h), skip = load(s.D, at.h);
-  const float gain = output_gain(s, at.row, 0, at.h, r, p);
+__device__ void prepare_channel(const Scan& s, const Token& at, int p, float decay,
+                                const Head& head) {
+  const double last = load<double>(s.x, at.row, 0, at.h, 0, p);
+  const float skip = load(s.D, at.h);
   const Taps taps = taps_at(s, at.row, 0, at.h);
-  const float decay = expf(adt);
-  const int i = r * s.P + p;
-  to.value[i] = value * taps.own;
-  to.old_value[i] = old_value * taps.previous * decay;
-  to.gain[i] = gain;
-  to.y[i] = skip * value;
-  if (i == 0) *to.decay = decay;
-}
-
-// Only after every read of the incoming state, which may be the same memory.
-__device__ void store_taps(const Scan& s, const Token& at, const Operands& from) {
-  const int i = threadIdx.x;
-  if (i < s.S) store(to_radians(from.turns[i]), s.final.angle, at.row, at.h, i);
-  for (int r = 0; r < s.R && i < s.N; ++r)
-    store(from.key[r * s.N + i], s.final.k, at.row, at.h, r, i);
-  for (int p = kThreads - 1 - i; p < s.P; p += kThreads) {
-    store(load<double>(s.x, at.row, 0, at.h, 0, p), s.final.v, at.row, at.h, p);
+  for (int r = 0; r < head.R; ++r) {
+    const int i = r * head.P + p;
+    const float value = value_at(s, at.row, 0, at.h, r, p);
+    const float old_value = incoming_value(s, at.row, at.h, r, p);
+    head.gain[i] = output_gain(s, at.row, 0, at.h, r, p);
+    head.value[i] = value * taps.own;
+    head.old_value[i] = old_value * taps.previous * decay;
+    head.y[i] = skip * value;
   }
+  store(last, s.final.v, at.row, at.h, p);
 }
 
 __device__ float4 run_at(const float* memory) { return *reinterpret_cast<const float4*>(memory); }
 
-__device__ void add_write(float4& run, float4 key, float value) {
-  run = {run.x + key.x * value, run.y + key.y * value, run.z + key.z * value,
-         run.w + key.w * value};
+__device__ float4 add_scaled(float4 sum, float4 run, float factor) {
+  return {fmaf(run.x, factor, sum.x), fmaf(run.y, factor, sum.y), fmaf(run.z, factor, sum.z),
+          fmaf(run.w, factor, sum.w)};
 }
 
-__device__ void update(StateTile& tile, int R, int P, int N, const Operands& from) {
-  const float decay = *from.decay;
-  tile.each_run(P, N, [&](float4& run, int, int, int) {
-    run = {run.x * decay, run.y * decay, run.z * decay, run.w * decay};
+__device__ void update(StateTile& tile, float decay) {
+  const Head& head = tile.head;
+  tile.each_run([&](float4& run, int, int p, int n) {
+    run = add_scaled({}, run_at(head.state + p * head.N + n), decay);
   });
-  for (int r = 0; r < R; ++r) {
-    tile.each_run(P, N, [&](float4& run, int, int p, int n) {
-      add_write(run, run_at(from.old_key + r * N + n), from.old_value[r * P + p]);
-      add_write(run, run_at(from.key + r * N + n), from.value[r * P + p]);
+  for (int r = 0; r < head.R; ++r) {
+    tile.each_run([&](float4& run, int, int p, int n) {
+      run = add_scaled(run, run_at(head.old_key + r * head.N + n), head.old_value[r * head.P + p]);
+      run = add_scaled(run, run_at(head.key + r * head.N + n), head.value[r * head.P + p]);
     });
   }
 }
 
-__device__ void read_out(StateTile& tile, int R, int P, int N, const Operands& operands) {
-  for (int r = 0; r < R; ++r) {
+__device__ void read_out(StateTile& tile) {
+  const Head& head = tile.head;
+  for (int r = 0; r < head.R; ++r) {
     float sums[kRows] = {};
-    tile.each_run(P, N, [&](float4& run, int i, int, int n) {
-      const float4 query = run_at(operands.query + r * N + n);
+    tile.each_run([&](float4& run, int i, int, int n) {
+      const float4 query = run_at(head.query + r * head.N + n);
       sums[i] += run.x * query.x + run.y * query.y + run.z * query.z + run.w * query.w;
     });
 #pragma unroll
     for (int i = 0; i < kRows; ++i) {
       const float sum = lane_sum<kRowLanes>(sums[i]);
-      if (threadIdx.x % kRowLanes == 0 && tile.row(i) < P) operands.y[r * P + tile.row(i)] += sum;
+      if (tile.column(0) == 0 && tile.row(i) < head.P) head.y[r * head.P + tile.row(i)] += sum;
     }
   }
 }
 
-__global__ void __launch_bounds__(kThreads, 3) step_kernel(const __grid_constant__ Scan s) {
+__global__ void __launch_bounds__(kThreads, 6) step_kernel(const __grid_constant__ Scan s) {
   extern __shared__ float4 memory[];
-  const int R = s.R, P = s.P, N = s.N;
   const unsigned heads = s.H;
   const Token at(s, blockIdx.x / heads, 0, blockIdx.x % heads);
-  const Operands operands(memory, R * N, R * P);
+  const Head head(s, memory);
 
-  StateTile tile;
-  tile.read(s, at, 0);
-  // Keys start from the first warp and values from the last, so that their loads overlap.
-  for (int i = threadIdx.x; i < R * N / 2; i += kThreads) {
-    prepare_pair(s, at, i / (N / 2), i % (N / 2), operands);
+  for (StateTile tile{head, 0}; tile.first_row < head.P; tile.first_row += kTileRows) {
+    tile.each_run([&](float4&, int, int p, int n) {
+      start_copy<16>(head.state + p * head.N + n, address<float>(s.initial.h, at.row, at.h, p) + n,
+                     present(s.initial.h));
+    });
   }
-  for (int i = kThreads - 1 - threadIdx.x; i < R * P; i += kThreads) {
-    prepare_value(s, at, i / P, i % P, operands);
+  const float decay = expf(load(s.adt, at.row, 0, at.h));
+  if (threadIdx.x >= kKeyThreads) {
+    for (int p = threadIdx.x - kKeyThreads; p < head.P; p += kThreads - kKeyThreads) {
+      prepare_channel(s, at, p, decay, head);
+    }
+  } else if (2 * threadIdx.x < head.N) {
+    prepare_pair(s, at, threadIdx.x, head);
+  }
+  finish_copies();
+  __syncthreads();
+
+  for (StateTile tile{head, 0}; tile.first_row < head.P; tile.first_row += kTileRows) {
+    update(tile, decay);
+    if (present(s.final.h)) {
+      tile.each_run([&](float4& run, int, int p, int n) {
+        *reinterpret_cast<float4*>(address<float>(s.final.h, at.row, at.h, p) + n) = run;
+      });
+    }
+    read_out(tile);
   }
   __syncthreads();
-  while (true) {
-    update(tile, R, P, N, operands);
-    tile.write(s, at);
-    read_out(tile, R, P, N, operands);
-    if (tile.first_row + kTileRows >= P) break;
-    tile.read(s, at, tile.first_row + kTileRows);
-  }
-  __syncthreads();
-  store_taps(s, at, operands);
-  if (threadIdx.x / kWarp == kThreads / kWarp / 2) {
+  if (threadIdx.x < kWarp) {
     write_output(
-        s, at.row, 0, at.h, [&](Size r, Size p) { return operands.y[r * P + p]; },
-        [&](Size r, Size p) { return operands.gain[r * P + p]; });
+        s, at.row, 0, at.h, [&](int r, int p) { return head.y[r * head.P + p]; },
+        [&](int r, int p) { return head.gain[r * head.P + p]; });
   }
 }
 
 }  // namespace
 
-bool fits_step(const Scan& s) {
-  return !s.dense && s.N % 4 == 0 && s.N <= kColumns && Operands::bytes(s) <= kDefaultSharedBytes &&
+bool fits_step(const Scan& s, const Context& context) {
+  return !s.dense && s.N % 4 == 0 && s.N <= kColumns &&
+         Head::bytes(s) <= context.device.shared_bytes &&
          absent_or_has_runs(s.initial.h, Type::f32, 3, 4) &&
          absent_or_has_runs(s.final.h, Type::f32, 3, 4);
 }
 
 void run_step(const Scan& s, Context& context) {
-  launch(step_kernel, {s.n * s.H, kThreads, Operands::bytes(s)}, context, s);
+  launch(step_kernel, {s.n * s.H, kThreads, Head::bytes(s)}, context, s);
 }
 
 }  // namespace mambacheck::impl::cuda

@@ -8,12 +8,6 @@ namespace mambacheck::impl::cuda {
 
 constexpr int kChunk = 64;
 
-__device__ __forceinline__ float power_of_two(float exponent) {
-  float result;
-  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(result) : "f"(exponent));
-  return result;
-}
-
 // A running sum of log2-decays. The coarse parts are multiples of 2^-8 below 2^15, so their
 // difference is exact, and a huge decay costs the tokens after it no accuracy.
 struct alignas(8) LogDecay {

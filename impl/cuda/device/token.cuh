@@ -10,7 +10,18 @@
 
 namespace mambacheck::impl::cuda {
 
-__device__ __forceinline__ float sigmoid(float v) { return __fdividef(1, 1 + expf(-v)); }
+// Both are good to two ulp, and flush subnormal numbers.
+__device__ __forceinline__ float reciprocal(float v) {
+  asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(v));
+  return v;
+}
+
+__device__ __forceinline__ float power_of_two(float v) {
+  asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(v));
+  return v;
+}
+
+__device__ __forceinline__ float sigmoid(float v) { return reciprocal(1 + expf(-v)); }
 
 // The weights of a token's own write, and of the write before it.
 struct Taps {

@@ -33,7 +33,8 @@ struct Shared {
   Rows<V::kTokens> gates[kStages];  // replaced in place by the outputs
   Tile scores;
   ChunkWeights weights[kStages];
-  uint4 warp_phases[kStages][V::kKeyTiles][kGroup / kWarp][kRuns];
+  // For each run of pairs: the phase at the chunk's start, and what each warp but the last adds.
+  uint4 phase_steps[kStages][V::kKeyTiles][kGroup / kWarp][kRuns];
   alignas(16) float query_bias[V::kRanks][V::kKeyTiles * kTile];
   alignas(16) float key_bias[V::kRanks][V::kKeyTiles * kTile];
   float3 mimo[V::kMimo ? kMimoRank : 1][kTile];  // the factors of x, z and out
@@ -55,14 +56,21 @@ struct Barrier {
   }
 };
 
+// pointer + count * stride in one instruction, for a stride that the host has found to be small.
+template <class Element>
+__device__ __forceinline__ Element* advanced(Element* pointer, int count, Size stride) {
+  const int bytes = static_cast<int>(stride) * static_cast<int>(sizeof(Element));
+  asm("mad.wide.s32 %0, %1, %2, %0;" : "+l"(pointer) : "r"(count), "r"(bytes));
+  return pointer;
+}
+
 // One column of a tensor, along a segment's tokens.
 template <class Element>
 struct Column {
   Element* first;
 
-  // The host has checked that the token stride fits.
   __device__ Element* at(const View& view, int t) const {
-    return first + Size{t} * static_cast<int>(view.stride[1]);
+    return advanced(first, t, view.stride[1]);
   }
 };
 
@@ -80,6 +88,7 @@ struct Work {
     length = segment.end - segment.begin;
   }
 
+  __device__ int chunks(int tokens) const { return (length + tokens - 1) / tokens; }
   __device__ bool whole_sequence() const { return segment.first() && segment.last(); }
 
   // Of this head in a tensor [slots,H,...] or [n,H,...].

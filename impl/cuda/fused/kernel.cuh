@@ -22,7 +22,7 @@ __global__ void __launch_bounds__(2 * kGroup, V::Engine::kBlocksPerSm)
   Shared<V>& shared = *reinterpret_cast<Shared<V>*>(memory);
   const Work work(job);
   if (!work.segment.exists || (!V::kOutputs && work.segment.last())) return;
-  if (threadIdx.x < kGroup) {
+  if (uniform(threadIdx.x / kGroup) == 0) {
     V::Engine::take_registers();
     Mixer<V>(job, work, shared).run_segment();
   } else {

@@ -14,15 +14,15 @@ class Mixer {
  public:
   __device__ Mixer(const Job& job, const Work& work, Shared<V>& shared)
       : job_(job), s_(job.scan), work_(work), shared_(shared) {
-    const int p = work.first_p + run() * kRun;
-    has_channels_ = p < s_.P;
+    const int p = work.first_p + own_run() * kRun;
+    reach_ = (p < s_.P ? work.length : 0);
     values_ = work.column<const T>(s_.x, work.h, 0, p);
     gates_ = work.column<const T>(s_.z, work.h, p);
     outputs_ = work.column<T>(s_.out, work.h, 0, p);
   }
 
   __device__ void run_segment() {
-    const int chunks = (work_.length + V::kTokens - 1) / V::kTokens;
+    const int chunks = work_.chunks(V::kTokens);
     if (chunks > 0) start_copies(0);
     open();
     for (int chunk = 0; chunk < chunks; ++chunk) mix(chunk, chunks);
@@ -39,7 +39,7 @@ class Mixer {
   static constexpr int kTokenBlocks = V::kTokens / 16;
 
   // In copies, a thread owns one run of one token in each block of 16.
-  __device__ static int run() { return threadIdx.x % kRuns; }
+
   __device__ static int copied_token(int block) { return 16 * block + group_thread() / kRuns; }
 
   // The token of register i in a Result whose columns are the rows of a key tile.
@@ -66,7 +66,7 @@ class Mixer {
       // SISO never writes the blocks above the diagonal.
 #pragma unroll
       for (int block = 0; block < kBlocks; ++block)
-        shared_.scores.at(copied_token(block), run()) = {};
+        shared_.scores.at(copied_token(block), own_run()) = {};
     }
   }
 
@@ -75,10 +75,10 @@ class Mixer {
 #pragma unroll
     for (int block = 0; block < kTokenBlocks; ++block) {
       const int row = copied_token(block), t = chunk * V::kTokens + row;
-      const bool valid = has_channels_ && t < work_.length;
-      start_copy<16>(&shared_.values[stage].at(row, run()), values_.at(s_.x, t), valid);
+      const bool valid = t < reach_;
+      start_copy<16>(&shared_.values[stage].at(row, own_run()), values_.at(s_.x, t), valid);
       if (V::kOutputs && present(s_.z)) {
-        start_copy<16>(&shared_.gates[stage].at(row, run()), gates_.at(s_.z, t), valid);
+        start_copy<16>(&shared_.gates[stage].at(row, own_run()), gates_.at(s_.z, t), valid);
       }
     }
   }
@@ -87,12 +87,12 @@ class Mixer {
     uint4 runs[kTokenBlocks];
 #pragma unroll
     for (int block = 0; block < kTokenBlocks; ++block) {
-      runs[block] = shared_.gates[chunk % kStages].at(copied_token(block), run());
+      runs[block] = shared_.gates[chunk % kStages].at(copied_token(block), own_run());
     }
 #pragma unroll
     for (int block = 0; block < kTokenBlocks; ++block) {
       const int t = chunk * V::kTokens + copied_token(block);
-      if (has_channels_ && t < work_.length) {
+      if (t < reach_) {
         __stcs(reinterpret_cast<uint4*>(outputs_.at(s_.out, t)), runs[block]);
       }
     }
@@ -121,18 +121,25 @@ class Mixer {
     const auto masked = [&](float score, int t, int s) { return weights.mix(score, t, s); };
     const auto earlier = [&](float score, int t, int s) { return score * weights.earlier(t, s); };
     Block blocks[kBlocks];
+    const auto store = [&](int column) {
+      Engine::template store_block<false>(blocks[column], shared_.scores, group_warp(), column);
+    };
+    if constexpr (V::kMimo) {  // all blocks have the same weights, so no store comes between them
 #pragma unroll
-    for (int column = 0; column < kBlocks; ++column) {
-      if (V::kMimo || column == group_warp()) {
+      for (int column = 0; column < kBlocks; ++column)
         weigh_block(blocks[column], scores, column, masked);
-      } else if (column < group_warp()) {
-        weigh_block(blocks[column], scores, column, earlier);
-      }
-    }
 #pragma unroll
-    for (int column = 0; column < kBlocks; ++column) {
-      if (V::kMimo || column <= group_warp()) {
-        Engine::template store_block<false>(blocks[column], shared_.scores, group_warp(), column);
+      for (int column = 0; column < kBlocks; ++column) store(column);
+    } else {
+#pragma unroll
+      for (int column = 0; column < kBlocks; ++column) {
+        if (column > warp_) continue;
+        if (column == warp_ || column + 1 == kBlocks) {
+          weigh_block(blocks[column], scores, column, masked);
+        } else {
+          weigh_block(blocks[column], scores, column, earlier);
+        }
+        store(column);
       }
     }
     Engine::publish();
@@ -209,7 +216,7 @@ class Mixer {
   }
 
   __device__ static float silu(float z) {
-    return __fdividef(z, 1 + power_of_two(z * -1.442695041f));
+    return z * reciprocal(1 + power_of_two(z * -1.442695041f));
   }
 
   // Applies the skip, the gate and the sum over ranks, and leaves the result where the gate was.
@@ -251,18 +258,18 @@ class Mixer {
     if constexpr (V::kOutputs) {
       Result scores;
       start_scores(scores, stage);
-      if (chunk > 0) store_outputs(chunk - 1);
-      if (chunk + 1 < chunks) start_copies(chunk + 1);
       Engine::wait(scores);
       store_scores(scores, shared_.weights[stage]);
       read_state(y, stage);
     } else {
-      if (chunk + 1 < chunks) start_copies(chunk + 1);
       state_.advance(shared_.weights[stage]);
     }
     Block values[kTokenBlocks];
     load_values(values, stage);
     start_writes(values, stage);
+    // Not earlier: publishing the scores would wait for these accesses.
+    if (V::kOutputs && chunk > 0) store_outputs(chunk - 1);
+    if (chunk + 1 < chunks) start_copies(chunk + 1);
     if constexpr (V::kOutputs) {
       start_mixing(y, values, stage);
       Engine::wait(state_.tiles, y);
@@ -281,7 +288,8 @@ class Mixer {
   Shared<V>& shared_;
   Column<const T> values_, gates_;
   Column<T> outputs_;
-  bool has_channels_;
+  const int warp_ = uniform(group_warp());
+  int reach_;  // tokens that this thread copies: none if its run lies beyond P
   float skip_ = 0;
   BlockState<V> state_;
 };

@@ -10,7 +10,7 @@ namespace mambacheck::impl::cuda {
 namespace fused {
 namespace {
 
-constexpr Size kLargestInt = Size{1} << 30;  // token counts and strides, with room to spare
+constexpr Size kLargestInt = Size{1} << 28;  // counts, and strides in bytes, then fit an int
 
 Kernel kernel_for(const Scan& s, Pass pass, const Context& context) {
   const char* choice = std::getenv("MAMBACHECK_CUDA_ENGINE");
@@ -21,7 +21,7 @@ Kernel kernel_for(const Scan& s, Pass pass, const Context& context) {
 
 bool has_fast_layout(const Scan& s, Type operand) {
   for (const View* view : {&s.x, &s.z, &s.out, &s.B, &s.C, &s.angle, &s.dt, &s.adt, &s.lam}) {
-    if (std::abs(view->stride[1]) > kLargestInt) return false;
+    if (std::max(std::abs(view->stride[1]), std::abs(view->stride[3])) > kLargestInt) return false;
   }
   return has_runs(s.x, operand, 4, 8) && absent_or_has_runs(s.z, operand, 3, 8) &&
          has_runs(s.out, operand, 4, 8) && has_runs(s.B, operand, 4, 8) &&

@@ -1,6 +1,7 @@
 // Tiles of 16-bit operands in shared memory, and the ways in and out of them.
 #pragma once
 
+#include "cuda/device/copy.cuh"
 #include "cuda/device/mma.cuh"
 #include "cuda/fused/job.cuh"
 
@@ -11,12 +12,14 @@ constexpr int kGroup = 4 * kWarp;  // a warpgroup
 __device__ __forceinline__ int group_thread() { return threadIdx.x % kGroup; }
 __device__ __forceinline__ int group_warp() { return group_thread() / kWarp; }
 
-__device__ __forceinline__ unsigned shared_address(const void* pointer) {
-  return static_cast<unsigned>(__cvta_generic_to_shared(pointer));
-}
+// The shuffle lets the compiler see that a whole warp takes the same branch.
+__device__ __forceinline__ int uniform(int value) { return __shfl_sync(kAllLanes, value, 0); }
 
 constexpr int kRun = 8;  // elements in 16 bytes
 constexpr int kRuns = kTile / kRun;
+
+// The run of a row that this thread copies.
+__device__ __forceinline__ int own_run() { return threadIdx.x % kRuns; }
 
 // Rows of 128 bytes, whose runs are permuted as wgmma's 128-byte swizzle expects. That also spreads
 // the runs of one column over all banks.
@@ -63,21 +66,5 @@ __device__ __forceinline__ void load_block(Block& block, Rows<kRows>& tile, int 
   }
 #undef MC_LDMATRIX
 }
-
-// Starts a copy from global memory, or fills with zeros if the source is not `valid`.
-template <int kBytes>
-__device__ __forceinline__ void start_copy(void* to, const void* from, bool valid) {
-  const int bytes = valid ? kBytes : 0;
-  if constexpr (kBytes == 16) {
-    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(to)),
-                 "l"(from), "r"(bytes));
-  } else {
-    asm volatile("cp.async.ca.shared.global [%0], [%1], %3, %2;" ::"r"(shared_address(to)),
-                 "l"(from), "r"(bytes), "n"(kBytes));
-  }
-}
-
-// Waits for this thread's copies.
-__device__ __forceinline__ void finish_copies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
 
 }  // namespace mambacheck::impl::cuda::fused
