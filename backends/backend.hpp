@@ -1,0 +1,49 @@
+// One interface for every implementation: our kernels, other people's plugins, and mutants.
+#pragma once
+
+#include <stdexcept>
+
+#include "core/case.hpp"
+
+namespace mambacheck {
+
+// The implementation cannot do this, and said so. It is a skip, not a finding.
+struct Declined : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+// The implementation took a valid call, and reported an error.
+struct BackendFailure : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+// How tensors lie in the memory that an implementation is given.
+enum class Placement : std::uint8_t {
+  compact,
+  padded,     // rows are aligned slices of wider ones
+  scattered,  // axes in reverse order, with gaps, from an address aligned only to one element
+  in_place,   // compact, and each final state is written over the input state
+};
+
+// What an implementation with a state of its own design returns, and gets back as an input.
+inline constexpr const char* kOpaqueState = "opaque_state";
+
+// One call. On the step path, the case has one token.
+struct Request {
+  const Case& problem;
+  Path path;
+  bool with_state = true;  // asks for the final state too
+  Placement placement = Placement::compact;
+};
+
+class Backend {
+ public:
+  virtual ~Backend() = default;
+  [[nodiscard]] virtual std::string describe() const = 0;
+  // The contract under which it would run this. Throws Declined.
+  virtual Contract supports(const Request& request) = 0;
+  // Throws BackendFailure.
+  virtual Tensors run(const Request& request) = 0;
+};
+
+}  // namespace mambacheck

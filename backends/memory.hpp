@@ -1,0 +1,29 @@
+// The memory in which a plugin expects its tensors.
+#pragma once
+
+#include <dlpack/dlpack.h>
+
+#include <cstddef>
+#include <memory>
+#include <span>
+
+namespace mambacheck {
+
+class Memory {
+ public:
+  virtual ~Memory() = default;
+  // Aligned to 256 bytes, and of just that size, so that a sanitizer sees an overrun.
+  virtual std::shared_ptr<void> allocate(std::size_t bytes) = 0;
+  virtual void upload(void* to, std::span<const std::byte> from) = 0;
+  // All ones: a NaN in every float type.
+  virtual void poison(void* to, std::size_t bytes) = 0;
+  // Waits for the work before it.
+  virtual void download(std::span<std::byte> to, const void* from) = 0;
+  [[nodiscard]] virtual void* stream() const { return nullptr; }
+};
+
+std::unique_ptr<Memory> host_memory();
+// Loads the driver when called, so the suite itself needs no CUDA to build or start.
+std::unique_ptr<Memory> cuda_memory(int device);
+
+}  // namespace mambacheck

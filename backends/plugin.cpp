@@ -1,0 +1,191 @@
+#include "backends/plugin.hpp"
+
+#include <dlfcn.h>
+
+#include <algorithm>
+#include <filesystem>
+
+#include "backends/staging.hpp"
+#include "core/error.hpp"
+
+namespace mambacheck {
+namespace {
+
+std::string text_of(const mc_message& message) {
+  const std::string text(message.text, strnlen(message.text, sizeof message.text));
+  return text.empty() ? "no reason given" : text;
+}
+
+struct Argument {
+  std::string name;
+  Arrangement arrangement;
+  Quantity quantity;
+  void* buffer = nullptr;
+};
+
+// The tensors of one call.
+class Call {
+ public:
+  Call(const Request& request, const Contract& contract, Index opaque_bytes) : request_(request) {
+    const Case& problem = request.problem;
+    for (const TensorSpec& spec : problem.layout()) {
+      if (spec.role == Role::final_state && (!request.with_state || opaque_bytes > 0)) continue;
+      const DType type =
+          spec.is_result() ? spec.type(contract) : problem.inputs.at(spec.name).type();
+      (spec.is_result() ? outputs : inputs)
+          .push_back({spec.name, {type, spec.shape(), request.placement}, spec.quantity});
+    }
+    const auto opaque = [](Index bytes) {
+      return Argument{kOpaqueState, {DType::u8, {bytes}, Placement::compact}, Quantity::state};
+    };
+    if (problem.inputs.contains(kOpaqueState))
+      inputs.push_back(opaque(problem.inputs.at(kOpaqueState).size()));
+    if (request.with_state && opaque_bytes > 0) outputs.push_back(opaque(opaque_bytes));
+  }
+
+  // Valid while this object is unchanged.
+  const mc_call& abi(DLDevice device, void* stream) {
+    const Case& problem = request_.problem;
+    for (Argument& input : inputs) {
+      if (input.quantity == Quantity::angle_logit && problem.sizes.shared_angles) {
+        input.arrangement.broadcast(2, problem.sizes.H);
+      }
+      views_.push_back({input.name.c_str(), input.arrangement.view(input.buffer, device)});
+    }
+    for (Argument& output : outputs) {
+      views_.push_back({output.name.c_str(), output.arrangement.view(output.buffer, device)});
+    }
+    profile_ = problem.profile->name;
+    call_ = {profile_.c_str(), problem.op,    request_.path, problem.precision,
+             problem.eps,      views_.data(), inputs.size(), views_.data() + inputs.size(),
+             outputs.size(),   stream};
+    return call_;
+  }
+
+  std::vector<Argument> inputs, outputs;
+
+ private:
+  const Request& request_;
+  std::vector<mc_tensor> views_;
+  std::string profile_;
+  mc_call call_{};
+};
+
+class Plugin final : public Backend {
+ public:
+  Plugin(const mc_backend& backend, std::unique_ptr<Memory> memory)
+      : backend_(backend), memory_(std::move(memory)) {}
+
+  [[nodiscard]] std::string describe() const override { return backend_.name; }
+
+  Contract supports(const Request& request) override { return declaration(request).contract; }
+
+  Tensors run(const Request& request) override {
+    const auto [contract, opaque_bytes] = declaration(request);
+    Call call(request, contract, opaque_bytes);
+    for (Argument& input : call.inputs) {
+      input.buffer = inputs_[input.name].hold(*memory_, input.arrangement,
+                                              request.problem.inputs.at(input.name));
+    }
+    for (Argument& output : call.outputs) {
+      const auto twin = std::ranges::find(call.inputs, output.quantity, &Argument::quantity);
+      const bool overwrite = request.placement == Placement::in_place &&
+                             twin != call.inputs.end() &&
+                             twin->arrangement.type == output.arrangement.type;
+      output.buffer = overwrite ? inputs_.at(twin->name).surrender()
+                                : outputs_[output.name].poisoned(*memory_, output.arrangement);
+    }
+
+    mc_message why{};
+    const mc_status status =
+        backend_.run(backend_.context, &call.abi(backend_.device, memory_->stream()), &why);
+    if (status == MC_UNSUPPORTED) throw Declined(text_of(why));
+    if (status != MC_OK) throw BackendFailure(text_of(why));
+    Tensors results;
+    for (const Argument& output : call.outputs) {
+      results.emplace(output.name,
+                      StagingBuffer::fetch(*memory_, output.arrangement, output.buffer));
+    }
+    return results;
+  }
+
+ private:
+  struct Declaration {
+    Contract contract;
+    Index opaque_bytes;
+  };
+
+  [[nodiscard]] Declaration declaration(const Request& request) const {
+    Contract contract = default_contract(request.problem.precision);
+    Call call(request, contract, 0);
+    mc_traits traits{static_cast<const mc_contract&>(contract), 0};
+    mc_message why{};
+    const mc_status status = backend_.supports(
+        backend_.context, &call.abi(backend_.device, memory_->stream()), &traits, &why);
+    if (status == MC_UNSUPPORTED) throw Declined(text_of(why));
+    if (status != MC_OK) throw BackendFailure(text_of(why));
+    static_cast<mc_contract&>(contract) = traits.contract;
+    try {
+      validate(contract);
+    } catch (const InputError& error) {
+      throw BackendFailure(error.what());
+    }
+    return {contract, traits.opaque_state_bytes};
+  }
+
+  const mc_backend& backend_;
+  std::unique_ptr<Memory> memory_;
+  std::map<std::string, StagingBuffer> inputs_, outputs_;
+};
+
+std::filesystem::path built_in_path(std::string_view name) {
+  const auto program = std::filesystem::read_symlink("/proc/self/exe");
+  return program.parent_path().parent_path() / "lib" / fmt::format("libmambacheck_{}.so", name);
+}
+
+// The library stays loaded: threads that it started may outlive its last call.
+const mc_backend& open_plugin(const std::filesystem::path& path, bool built_in) {
+  if (!std::filesystem::is_regular_file(path)) {
+    if (built_in) throw Declined("these kernels are not part of this build");
+    throw InputError("no such file; expected cpu, cuda, or the path of a plugin");
+  }
+  void* library = dlopen(std::filesystem::absolute(path).c_str(), RTLD_NOW | RTLD_LOCAL);
+  if (library == nullptr) {
+    if (built_in) throw Declined(dlerror());
+    throw InputError("not a plugin: {}", dlerror());
+  }
+  auto* entry =
+      reinterpret_cast<decltype(&mambacheck_backend)>(dlsym(library, "mambacheck_backend"));
+  if (entry == nullptr) throw InputError("not a plugin: it does not export mambacheck_backend()");
+
+  mc_message why{};
+  const mc_backend* backend = entry(MC_ABI_VERSION, &why);
+  if (backend == nullptr) throw Declined(text_of(why));
+  if (backend->abi_version < 1 || backend->abi_version > MC_ABI_VERSION) {
+    throw InputError("the plugin has ABI version {}; expected 1 to {}", backend->abi_version,
+                     MC_ABI_VERSION);
+  }
+  if (backend->name == nullptr || backend->supports == nullptr || backend->run == nullptr) {
+    throw InputError("the plugin's mc_backend lacks a name, supports() or run()");
+  }
+  return *backend;
+}
+
+}  // namespace
+
+std::unique_ptr<Backend> load_backend(const std::string& implementation) {
+  return blaming(implementation, [&]() -> std::unique_ptr<Backend> {
+    const bool built_in = std::ranges::count(kBuiltIn, implementation) > 0;
+    const mc_backend& backend = open_plugin(
+        built_in ? built_in_path(implementation) : std::filesystem::path(implementation), built_in);
+    const DLDevice device = backend.device;
+    if (device.device_type != kDLCPU && device.device_type != kDLCUDA) {
+      throw InputError("the plugin asks for DLPack device {}; expected kDLCPU or kDLCUDA",
+                       static_cast<int>(device.device_type));
+    }
+    return std::make_unique<Plugin>(
+        backend, device.device_type == kDLCPU ? host_memory() : cuda_memory(device.device_id));
+  });
+}
+
+}  // namespace mambacheck

@@ -1,0 +1,74 @@
+#include "backends/plugin.hpp"
+#include "cli/commands.hpp"
+#include "core/error.hpp"
+#include "core/text.hpp"
+#include "properties/ladder.hpp"
+#include "reports/terminal.hpp"
+
+namespace mambacheck {
+namespace {
+
+std::vector<PlannedCase> cases_of(const Options& options) {
+  std::vector<PlannedCase> cases;
+  cases.reserve(options.case_ids.size());
+  for (const std::string& id : options.case_ids) cases.push_back(parse_case(id));
+  if (cases.empty()) cases = plan(options.selection);
+  if (cases.empty()) throw InputError("no case matches these flags");
+  return cases;
+}
+
+bool references_agree(int bits, ProgressDisplay& display) {
+  std::vector<std::vector<std::string>> rows;
+  bool passed = true;
+  for (const LadderResult& result : check_ladder(bits)) {
+    rows.push_back({result.passed() ? "PASS" : "FAIL", result.comparison,
+                    fmt::format("{:.0f} bits agree, of {:.0f} needed", result.agreeing_bits,
+                                result.needed_bits)});
+    passed = passed && result.passed();
+  }
+  display.print("references\n" + render_table(rows, "  ") + "\n");
+  return passed;
+}
+
+}  // namespace
+
+Exit check_command(const Options& options, ProgressDisplay& display) {
+  const std::vector<PlannedCase> cases = cases_of(options);
+  std::vector<std::string> names(kBuiltIn.begin(), kBuiltIn.end());
+  if (!options.implementation.empty()) names = {options.implementation};
+
+  Tally tally;
+  std::vector<std::unique_ptr<Backend>> loaded;
+  std::vector<Backend*> backends;
+  std::string unavailable;
+  for (const std::string& name : names) {
+    try {
+      backends.push_back(loaded.emplace_back(load_backend(name)).get());
+    } catch (const Declined& declined) {
+      unavailable += printable(fmt::format("{}: skipped: {}", name, declined.what())) + "\n\n";
+      tally.add(Verdict::skipped);
+    }
+  }
+
+  const bool by_id = !options.case_ids.empty();
+  if (!backends.empty() && !by_id &&
+      !references_agree(options.bits.value_or(reference::kDefaultBits), display)) {
+    tally.add(Verdict::fail);
+  }
+  Oracle oracle(options.bits, options.form);
+  const auto records = run_plan(cases, backends, oracle);
+  for (std::size_t i = 0; i < backends.size(); ++i) {
+    for (const CaseRecord& record : records[i]) {
+      tally.add(record.outcome.verdict());
+      if (options.verbose || by_id)
+        display.print(render_outcome(backends[i]->describe() + ": " + record.id(), record.outcome));
+    }
+    display.print((by_id ? "" : render_check(backends[i]->describe(), records[i])) + "\n");
+  }
+  display.print(unavailable);
+  if (tally[Verdict::fail] > 0 && !by_id) display.print("To run one case again, add: --case ID\n");
+  display.print(render_tally(tally));
+  return exit_status(tally);
+}
+
+}  // namespace mambacheck

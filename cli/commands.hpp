@@ -1,0 +1,43 @@
+// The commands, apart from the parsing of their flags.
+#pragma once
+
+#include <optional>
+
+#include "core/safetensors.hpp"
+#include "golden/golden_set.hpp"
+#include "reports/progress_display.hpp"
+
+namespace mambacheck {
+
+enum class Exit : std::uint8_t { passed = 0, failed = 1, bad_input = 2, nothing_judged = 3 };
+
+inline Exit exit_status(const Tally& tally) {
+  if (tally[Verdict::fail] > 0) return Exit::failed;
+  return tally[Verdict::pass] > 0 ? Exit::passed : Exit::nothing_judged;
+}
+
+// What the flags said. Each command reads the part that it has flags for.
+struct Options {
+  std::string implementation;
+  std::vector<std::string> files;
+  std::string input, output;
+  bool force = false, verbose = false;
+  Metadata metadata;  // in place of a file's
+  Selection selection;
+  std::vector<std::string> case_ids;
+  std::vector<WantedSize> sizes;
+  std::optional<int> bits;
+  reference::FormName form = reference::FormName::complex;
+};
+
+// Each throws InputError.
+Exit check_command(const Options& options, ProgressDisplay& display);
+Exit verify_command(const Options& options, ProgressDisplay& display);
+Exit run_command(const Options& options, ProgressDisplay& display);
+Exit golden_compute_command(const Options& options, ProgressDisplay& display);
+Exit golden_write_command(const Options& options, ProgressDisplay& display);
+
+// To standard error.
+void print_error(std::string_view message, ProgressDisplay& display);
+
+}  // namespace mambacheck

@@ -1,0 +1,212 @@
+#include <CLI/CLI.hpp>
+
+#include "cli/commands.hpp"
+#include "core/choose.hpp"
+
+namespace mambacheck {
+namespace {
+
+using Command = Exit (*)(const Options&, ProgressDisplay&);
+using Texts = std::vector<std::string>;
+
+constexpr const char* kImplementation = "cpu, cuda, or the path of a plugin";
+constexpr const char* kProfiles = "mamba3, mamba3-2.3.2 or mamba3-dense";
+constexpr const char* kOpNames = "scan or layer";
+constexpr const char* kPathNames = "recurrent, parallel or step";
+constexpr const char* kPrecisionNames = "f64, f32, tf32, f16 or bf16";
+
+class Parser {
+ public:
+  Parser()
+      : app_("Tells whether a Mamba-3 kernel is right, and if not, where it is wrong.",
+             "mambacheck") {
+    app_.set_version_flag("--version", MAMBACHECK_VERSION);
+    app_.require_subcommand(0, 1);
+    app_.footer(
+        "Exit status: 0 passed; 1 something failed; 2 bad usage or input; 3 nothing could be "
+        "judged.");
+    add_check();
+    add_verify();
+    add_run();
+    add_golden();
+  }
+
+  Exit run(int argc, char** argv, ProgressDisplay& display) {
+    try {
+      app_.parse(argc, argv);
+    } catch (const CLI::ParseError& error) {
+      return app_.exit(error) == 0 ? Exit::passed : Exit::bad_input;
+    }
+    if (command_ != nullptr) return command_(options_, display);
+    display.print(app_.help(), stderr);
+    return Exit::bad_input;
+  }
+
+ private:
+  CLI::App* add_command(CLI::App& parent, const char* name, const char* help, Command command) {
+    return parent.add_subcommand(name, help)->callback([this, command] { command_ = command; });
+  }
+
+  // A flag that may be repeated, or list several values with commas.
+  template <class Item, class Parse>
+  static CLI::Option* add_list(CLI::App* app, const std::string& flag, std::vector<Item>& items,
+                               Parse parse, const char* help) {
+    const auto store = [&items, parse, flag](const Texts& texts) {
+      for (const std::string& text : texts)
+        items.push_back(blaming(flag, [&] { return parse(text); }));
+    };
+    return app->add_option_function<Texts>(flag, store, help)
+        ->delimiter(',')
+        ->allow_extra_args(false);
+  }
+
+  void add_selection(CLI::App* app) {
+    Selection& s = options_.selection;
+    add_list(
+        app, "--profile", s.profiles, [](const std::string& text) { return &parse_profile(text); },
+        kProfiles);
+    add_list(app, "--op", s.ops, parse_op, kOpNames);
+    add_list(app, "--precision", s.precisions, parse_precision, kPrecisionNames);
+    app->add_option("--seed", s.seed, "Draws other inputs")->check(CLI::Range(0, 1'000'000'000));
+  }
+
+  void add_metadata(CLI::App* app) {
+    const std::initializer_list<std::pair<std::string, const char*>> flags = {
+        {"profile", kProfiles},
+        {"op", kOpNames},
+        {"precision", kPrecisionNames},
+        {"path", kPathNames},
+        {"eps", "Of a layer's norms"}};
+    for (const auto& [key, help] : flags) add_metadata(app, key, help);
+  }
+
+  void add_metadata(CLI::App* app, const std::string& key, const char* help) {
+    app->add_option_function<std::string>(
+           "--" + key, [this, key](const std::string& text) { options_.metadata[key] = text; },
+           help)
+        ->group("In place of the file's metadata");
+  }
+
+  void add_contract(CLI::App* app) {
+    add_metadata(
+        app, "contract",
+        "Terms that differ from the precision's, such as phase_error=0,sum_window=64; or default");
+  }
+
+  void add_method(CLI::App* app, const char* default_bits) {
+    app->add_option_function<int>(
+           "--bits", [this](int bits) { options_.bits = bits; },
+           fmt::format("The reference's precision; 53 and 106 are the fast ones. Default: {}",
+                       default_bits))
+        ->check(CLI::Range(reference::kDoubleBits, reference::kMaxBits));
+    const auto store = [this](const std::string& text) {
+      options_.form =
+          text == "parallel" ? reference::FormName::parallel : reference::FormName::complex;
+    };
+    app->add_option_function<std::string>("--form", store, "The reference's form. Default: complex")
+        ->check(CLI::IsMember({"complex", "parallel"}));
+  }
+
+  void add_files(CLI::App* app) {
+    app->add_option("FILE", options_.input, "A safetensors file with the inputs")->required();
+    app->add_option("-o,--output", options_.output, "The file to write")->required();
+    app->add_flag("--force", options_.force, "Replaces a file that mambacheck did not write");
+    add_metadata(app);
+  }
+
+  void add_check() {
+    CLI::App* app =
+        add_command(app_, "check", "Checks every property, on every path", check_command);
+    app->add_option("IMPL", options_.implementation,
+                    fmt::format("{}. Default: the built-in kernels", kImplementation));
+    add_selection(app);
+    add_list(app, "--path", options_.selection.paths, parse_path, kPathNames);
+    add_list(
+        app, "--property", options_.selection.properties,
+        [](const std::string& text) { return &parse_property(text); },
+        "reference, causality, streaming, orthogonality, two-tap, bcnorm or layout");
+    CLI::Option* by_id = app->add_option("--case", options_.case_ids,
+                                         "Runs only the case with this id, at any sizes")
+                             ->allow_extra_args(false);
+    for (const char* other : {"--profile", "--op", "--precision", "--path", "--property", "--seed"})
+      by_id->excludes(other);
+    app->add_flag("-v,--verbose", options_.verbose, "Shows every case");
+    add_method(app, kSufficient);
+  }
+
+  void add_verify() {
+    CLI::App* app = add_command(app_, "verify", "Judges recorded results against the references",
+                                verify_command);
+    app->add_option("FILE", options_.files, "Safetensors files, or folders of them")->required();
+    add_metadata(app);
+    add_contract(app);
+    add_method(app, kSufficient);
+  }
+
+  void add_run() {
+    CLI::App* app = add_command(
+        app_, "run", "Runs an implementation on a file's inputs, ready for verify", run_command);
+    app->add_option("IMPL", options_.implementation, kImplementation)->required();
+    add_files(app);
+  }
+
+  void add_golden() {
+    CLI::App* golden = app_.add_subcommand("golden", "Writes the reference's results to files")
+                           ->require_subcommand(1);
+    CLI::App* compute = add_command(
+        *golden, "compute", "Adds the reference's results to your inputs", golden_compute_command);
+    add_files(compute);
+    add_contract(compute);
+    add_method(compute, "128");
+
+    CLI::App* write = add_command(
+        *golden, "write", "Writes a set of golden cases; in f32 unless told", golden_write_command);
+    write->add_option("DIR", options_.output, "The folder to write to")->required();
+    write->add_flag("--force", options_.force, "Replaces files that mambacheck did not write");
+    add_selection(write);
+    add_method(write, "128");
+    const std::initializer_list<std::pair<char, const char*>> sizes = {
+        {'b', "batch"},  {'T', "length"},     {'H', "heads"},
+        {'G', "groups"}, {'N', "state-size"}, {'P', "head-width"},
+        {'R', "rank"},   {'S', "pairs"},      {'d', "model-width"}};
+    for (const auto& size : sizes) {
+      const auto store = [this, letter = size.first](int value) {
+        options_.sizes.push_back({letter, value});
+      };
+      write->add_option_function<int>(fmt::format("-{},--{}", size.first, size.second), store)
+          ->check(CLI::Range(size.first == 'S' ? 0 : 1, 1 << 30).description(""))
+          ->group("Sizes, in place of each case's own");
+    }
+  }
+
+  static constexpr const char* kSufficient = "106 for f64, and 53 for the rest";
+
+  CLI::App app_;
+  Options options_;
+  Command command_ = nullptr;
+};
+
+}  // namespace
+
+void print_error(std::string_view message, ProgressDisplay& display) {
+  display.print(fmt::format("mambacheck: {}\n", printable(message)), stderr);
+}
+
+}  // namespace mambacheck
+
+int main(int argc, char** argv) {
+  using namespace mambacheck;
+  ProgressDisplay display;
+  Exit status = Exit::bad_input;
+  try {
+    status = Parser().run(argc, argv, display);
+  } catch (const BackendFailure& failure) {
+    print_error(failure.what(), display);
+    status = Exit::failed;
+  } catch (const std::bad_alloc&) {
+    print_error("out of memory; use fewer rows, heads or tokens", display);
+  } catch (const std::exception& error) {
+    print_error(error.what(), display);
+  }
+  return static_cast<int>(status);
+}

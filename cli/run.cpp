@@ -1,0 +1,45 @@
+#include "backends/execute.hpp"
+#include "backends/plugin.hpp"
+#include "cli/commands.hpp"
+#include "core/error.hpp"
+#include "core/text.hpp"
+#include "golden/case_file.hpp"
+#include "golden/output_file.hpp"
+#include "reference/memory.hpp"
+
+namespace mambacheck {
+
+Exit run_command(const Options& options, ProgressDisplay& display) {
+  const CaseFile file =
+      read_case_file(options.input, options.metadata, PrecisionFrom::declaration_or_inputs);
+  blaming(options.input, [&] {
+    reference::require_memory(16 * reference::result_count(file.problem), "the run");
+  });
+  const OutputFile output(options.output, options.force);
+  const Path path = file.path.value_or(MC_PARALLEL);
+  try {
+    const std::unique_ptr<Backend> backend = load_backend(options.implementation);
+    auto [results, contract] = execute(*backend, file.problem, path);
+    Archive archive = archive_of(file.problem, path, contract, file.metadata);
+    archive.metadata["implementation"] = backend->describe();
+    archive.tensors.merge(results);
+    output.write(std::move(archive));
+    display.print(
+        printable(fmt::format("wrote {}: {}, {} path, {}", options.output, backend->describe(),
+                              name(path), name(file.problem.precision))) +
+        "\n");
+    return Exit::passed;
+  } catch (const Declined& declined) {
+    print_error(
+        fmt::format("{}: skipped {}: {}", options.implementation, options.input, declined.what()),
+        display);
+    return Exit::nothing_judged;
+  } catch (const BackendFailure& failure) {
+    print_error(
+        fmt::format("{}: failed on {}: {}", options.implementation, options.input, failure.what()),
+        display);
+    return Exit::failed;
+  }
+}
+
+}  // namespace mambacheck

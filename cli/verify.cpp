@@ -1,0 +1,86 @@
+#include <algorithm>
+
+#include "cli/commands.hpp"
+#include "core/error.hpp"
+#include "core/progress.hpp"
+#include "core/text.hpp"
+#include "golden/case_file.hpp"
+#include "properties/judge.hpp"
+#include "reports/terminal.hpp"
+
+namespace mambacheck {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::vector<fs::path> files_in(const std::vector<std::string>& arguments) {
+  std::vector<fs::path> files;
+  for (const std::string& argument : arguments) {
+    if (!fs::is_directory(argument)) {
+      files.emplace_back(argument);
+      continue;
+    }
+    const auto before = std::ssize(files);
+    for (const fs::directory_entry& entry : fs::recursive_directory_iterator(argument)) {
+      if (!entry.is_directory() && entry.path().extension() == ".safetensors")
+        files.push_back(entry.path());
+    }
+    if (std::ssize(files) == before)
+      throw InputError("{}: this folder has no .safetensors file", argument);
+    std::sort(files.begin() + before, files.end());
+  }
+  return files;
+}
+
+Outcome verify(const CaseFile& file, const Options& options) {
+  Outcome outcome{.contract = changed_terms(file.contract)};
+  if (!file.results.empty()) {
+    Oracle oracle(options.bits, options.form);
+    outcome.findings = judge(oracle.expect(file.problem, file.contract), file.results);
+  }
+  if (outcome.findings.empty()) {
+    outcome.skipped = "it has no result to judge; expected the tensor 'out', or a final state";
+  } else if (!file.results.contains("out")) {
+    outcome.notes.emplace_back("it has no tensor 'out', so only states were judged");
+  }
+  if (!file.unused.empty())
+    outcome.notes.push_back("not used, and not judged: " + join(file.unused));
+  return outcome;
+}
+
+std::string title(const fs::path& path, const CaseFile& file) {
+  const Case& problem = file.problem;
+  return fmt::format("{}  ({} {}, {}{}{}; {})", path.string(), problem.profile->name,
+                     name(problem.op), name(problem.precision), file.path ? ", " : "",
+                     file.path ? name(*file.path) : "", to_string(problem.sizes));
+}
+
+}  // namespace
+
+Exit verify_command(const Options& options, ProgressDisplay& display) {
+  const std::vector<fs::path> files = files_in(options.files);
+  Progress progress("files", std::ssize(files));
+  Tally tally;
+  Index unreadable = 0;
+  for (const fs::path& path : files) {
+    try {
+      const CaseFile file = read_case_file(path, options.metadata, PrecisionFrom::declaration);
+      const Outcome outcome = blaming(path.string(), [&] { return verify(file, options); });
+      display.print(render_outcome(title(path, file), outcome));
+      tally.add(outcome.verdict());
+    } catch (const InputError& error) {
+      print_error(error.what(), display);
+      ++unreadable;
+    }
+    progress.advance();
+  }
+  if (unreadable < std::ssize(files)) {
+    display.print("\n" + render_tally(tally));
+    if (unreadable > 0)
+      print_error(fmt::format("{} of {} files could not be judged", unreadable, files.size()),
+                  display);
+  }
+  return unreadable > 0 ? Exit::bad_input : exit_status(tally);
+}
+
+}  // namespace mambacheck

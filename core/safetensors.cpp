@@ -1,0 +1,160 @@
+#include "core/safetensors.hpp"
+
+#include <algorithm>
+#include <cerrno>
+#include <cstring>
+#include <fstream>
+#include <nlohmann/json.hpp>
+
+#include "core/atomic_file.hpp"
+#include "core/error.hpp"
+
+namespace mambacheck {
+namespace {
+
+using nlohmann::json;
+
+constexpr std::uint64_t kMaxHeaderBytes = 100'000'000;  // the limit of the format's own library
+constexpr const char* kMetadataKey = "__metadata__";
+
+struct Entry {
+  std::string name;
+  DType type;
+  Shape shape;
+  Index begin, end;
+};
+
+void read_exactly(std::istream& file, void* to, std::size_t bytes) {
+  if (!file.read(static_cast<char*>(to), static_cast<std::streamsize>(bytes))) {
+    throw InputError("cannot read the file to its end");
+  }
+}
+
+Shape sizes_in(const json& entry, const char* key) {
+  const auto is_size = [](const json& value) {
+    return value.is_number_unsigned() && value.get<Index>() >= 0;
+  };
+  const auto found = entry.find(key);
+  if (found == entry.end() || !found->is_array() ||
+      !std::all_of(found->begin(), found->end(), is_size)) {
+    throw InputError("'{}' must be a list of non-negative integers", key);
+  }
+  return found->get<Shape>();
+}
+
+Entry parse_entry(const std::string& name, const json& entry, Index data_bytes) {
+  const auto dtype = entry.find("dtype");
+  if (dtype == entry.end() || !dtype->is_string()) throw InputError("'dtype' must be a string");
+  const DType type = dtype_named(dtype->get<std::string>());
+  const Shape shape = sizes_in(entry, "shape");
+  const Shape offsets = sizes_in(entry, "data_offsets");
+  if (offsets.size() != 2 || offsets[0] > offsets[1]) {
+    throw InputError("'data_offsets' must be a start and an end");
+  }
+  if (offsets[1] > data_bytes) {
+    throw InputError(
+        "it ends at byte {} of the data, but only {} are there; is the file cut short?", offsets[1],
+        data_bytes);
+  }
+  const Index needed = element_count({element_count(shape), static_cast<Index>(info(type).bytes)});
+  if (type != DType::other && needed != offsets[1] - offsets[0]) {
+    throw InputError("it has {} bytes; expected {} for {} {}", offsets[1] - offsets[0], needed,
+                     info(type).name, to_string(shape));
+  }
+  return {name, type, shape, offsets[0], offsets[1]};
+}
+
+Metadata parse_metadata(const json& object) {
+  Metadata metadata;
+  if (object.is_null()) return metadata;
+  if (!object.is_object()) throw InputError("the metadata must be an object");
+  for (const auto& item : object.items()) {
+    if (!item.value().is_string()) throw InputError("metadata '{}' must be a string", item.key());
+    metadata.emplace(item.key(), item.value().get<std::string>());
+  }
+  return metadata;
+}
+
+}  // namespace
+
+Archive read_safetensors(const std::filesystem::path& path) {
+  std::error_code error;
+  const std::uint64_t file_bytes = std::filesystem::file_size(path, error);
+  if (error) throw InputError("{}", error.message());
+  std::ifstream file(path, std::ios::binary);
+  if (!file) throw InputError("{}", std::strerror(errno));
+
+  std::uint64_t header_bytes = 0;
+  if (file_bytes < sizeof header_bytes) {
+    throw InputError("not a safetensors file: it has only {} bytes", file_bytes);
+  }
+  read_exactly(file, &header_bytes, sizeof header_bytes);
+  if (header_bytes > std::min(kMaxHeaderBytes, file_bytes - sizeof header_bytes)) {
+    throw InputError(
+        "not a safetensors file, or cut short: it claims a header of {} bytes, in a file of {} "
+        "(the limit is {})",
+        header_bytes, file_bytes, kMaxHeaderBytes);
+  }
+  std::string text(header_bytes, ' ');
+  read_exactly(file, text.data(), text.size());
+  const json header = json::parse(text, nullptr, false);
+  if (!header.is_object()) throw InputError("not a safetensors file: its header is no JSON object");
+
+  Archive archive;
+  std::vector<Entry> entries;
+  const Index data_start = file.tellg();
+  for (const auto& item : header.items()) {
+    if (item.key() == kMetadataKey) {
+      archive.metadata = parse_metadata(item.value());
+      continue;
+    }
+    entries.push_back(blaming(fmt::format("tensor '{}'", item.key()), [&] {
+      return parse_entry(item.key(), item.value(), static_cast<Index>(file_bytes) - data_start);
+    }));
+  }
+
+  // Without overlaps, the tensors take no more memory than the file has bytes.
+  std::ranges::sort(entries, {},
+                    [](const Entry& entry) { return std::pair(entry.begin, entry.end); });
+  Index used = 0;
+  for (const Entry& entry : entries) {
+    if (entry.begin < used) throw InputError("tensor '{}' overlaps another", entry.name);
+    used = entry.end;
+    Tensor tensor(entry.type, entry.shape);
+    file.seekg(data_start + entry.begin);
+    read_exactly(file, tensor.bytes().data(), tensor.bytes().size());
+    archive.tensors.emplace(entry.name, std::move(tensor));
+  }
+  return archive;
+}
+
+void write_safetensors(const std::filesystem::path& path, const Archive& archive) {
+  // Widest first, so that every tensor is aligned to its element size.
+  std::vector<const Tensors::value_type*> order;
+  order.reserve(archive.tensors.size());
+  for (const auto& item : archive.tensors) order.push_back(&item);
+  std::ranges::stable_sort(order, std::greater{},
+                           [](const auto* item) { return info(item->second.type()).bytes; });
+
+  json header = json::object();
+  for (const auto& [key, value] : archive.metadata) header[kMetadataKey][key] = value;
+  std::size_t offset = 0;
+  for (const auto* item : order) {
+    const Tensor& tensor = item->second;
+    header[item->first] = {{"dtype", std::string(info(tensor.type()).name)},
+                           {"shape", tensor.shape()},
+                           {"data_offsets", {offset, offset + tensor.bytes().size()}}};
+    offset += tensor.bytes().size();
+  }
+  std::string text = header.dump();
+  text.resize((text.size() + 7) / 8 * 8, ' ');
+  const std::uint64_t header_bytes = text.size();
+
+  AtomicFile file(path);
+  file.write(std::as_bytes(std::span(&header_bytes, 1)));
+  file.write(std::as_bytes(std::span(text)));
+  for (const auto* item : order) file.write(item->second.bytes());
+  file.commit();
+}
+
+}  // namespace mambacheck

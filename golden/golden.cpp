@@ -1,0 +1,32 @@
+#include "golden/golden.hpp"
+
+#include "properties/judge.hpp"
+
+namespace mambacheck {
+
+Golden make_golden(const Case& problem, Path path, const Contract& contract,
+                   reference::Method method, Metadata metadata) {
+  Archive archive = archive_of(problem, path, contract, std::move(metadata));
+  archive.metadata["format_version"] = std::to_string(kFormatVersion);
+  archive.metadata["bits"] = std::to_string(method.bits);
+
+  const reference::Expectation expectation =
+      expect(problem, contract, compute_truth(problem, method));
+  for (const reference::ExpectedTensor& expected : expectation.tensors) {
+    const reference::Limits limits(expected, contract, expected.spec.type(contract));
+    std::vector<double> truth, allowed;
+    for (Index i = 0; i < std::ssize(expected.truth); ++i) {
+      truth.push_back(expected.truth[i].hi);
+      allowed.push_back(limits.allowed(i) +
+                        0x1p-53 * limits.magnitude(i));  // the stored truth is rounded too
+    }
+    const std::string& name = expected.spec.name;
+    archive.tensors.emplace(name, Tensor(DType::f64, expected.spec.shape(), truth));
+    archive.tensors.emplace(name + std::string(kAllowedErrorSuffix),
+                            Tensor(DType::f64, expected.spec.shape(), allowed));
+  }
+  const Outcome against_itself{.findings = judge(expectation, archive.tensors)};
+  return {std::move(archive), against_itself.verdict() == Verdict::pass};
+}
+
+}  // namespace mambacheck

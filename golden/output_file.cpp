@@ -1,0 +1,50 @@
+#include "golden/output_file.hpp"
+
+#include "core/atomic_file.hpp"
+#include "core/error.hpp"
+#include "core/hash.hpp"
+
+namespace mambacheck {
+namespace {
+
+constexpr const char* kChecksumKey = "checksum";
+
+std::string checksum_of(const Archive& archive) {
+  std::uint64_t sum = checksum(archive.tensors);
+  for (const auto& [key, value] : archive.metadata) {
+    if (key != kChecksumKey) sum = combine(combine(sum, key), value);
+  }
+  return fmt::format("{:016x}", sum);
+}
+
+bool is_ours(const std::filesystem::path& path) {
+  try {
+    Archive archive = read_safetensors(path);
+    return archive.metadata[kChecksumKey] == checksum_of(archive);
+  } catch (const InputError&) {
+    return false;
+  }
+}
+
+}  // namespace
+
+OutputFile::OutputFile(std::filesystem::path path, bool force) : path_(std::move(path)) {
+  blaming(path_.string(), [&] {
+    if (std::filesystem::exists(path_)) {
+      if (!std::filesystem::is_regular_file(path_))
+        throw InputError("expected the name of a file to write");
+      if (!force && std::filesystem::file_size(path_) > 0 && !is_ours(path_)) {
+        throw InputError(
+            "it exists, and holds something that mambacheck did not write; --force replaces it");
+      }
+    }
+    const AtomicFile trial(path_);
+  });
+}
+
+void OutputFile::write(Archive archive) const {
+  archive.metadata[kChecksumKey] = checksum_of(archive);
+  blaming(path_.string(), [&] { write_safetensors(path_, archive); });
+}
+
+}  // namespace mambacheck

@@ -1,0 +1,73 @@
+// Every element of every output and state is within its budget of the reference.
+#include "backends/execute.hpp"
+#include "properties/generate.hpp"
+#include "properties/judge.hpp"
+#include "properties/property.hpp"
+
+namespace mambacheck {
+namespace {
+
+Outcome agreement(Backend& backend, const Recipe& recipe, Oracle& oracle) {
+  const Case problem = generate(recipe);
+  const auto [results, contract] = execute(backend, problem, recipe.path);
+  Outcome outcome{.findings = judge(oracle.expect(problem, contract), results),
+                  .contract = changed_terms(contract)};
+  if (results.size() == 1)
+    outcome.notes.emplace_back("the final state is not returned, and so not judged");
+  return outcome;
+}
+
+}  // namespace
+
+Property agreement_property() {
+  return {"reference",
+          agreement,
+          {
+              // The published models' shapes, which kernels have fast paths for.
+              {MC_SCAN, "T197,H2,N128,P64,S32,gate,skip,shared", "typical"},
+              {MC_SCAN, "T131,H2,G2,N64,P64,S16,gate,resumed,n6", "slow_decay"},
+              {MC_SCAN, "T70,N128,P64,S32,R4,gate,skip,resumed", "slow_decay"},
+              {MC_SCAN, "T140,N64,P64,S32,skip", "spike"},
+              {MC_SCAN, "T150,N64,P64,S16", "impulse"},
+              // Sizes that all differ, and tails.
+              {MC_SCAN, "b2,T67,H6,G3,N10,P7,S3,gate,skip,resumed", "typical"},
+              {MC_SCAN, "b2,T65,H4,G2,N12,P5,S6,R3,gate,skip,resumed,shared", "typical"},
+              {MC_SCAN, "T33,H2,N20,P48,S5,mimo,gate", "slow_decay"},
+              {MC_SCAN, "T19,N72,P96,S18,skip", "typical"},
+              {MC_SCAN, "T8,H64,G8,N2,P4,S1", "typical"},
+              {MC_SCAN, "b3,T1,H4,N16,P8,S4,R2,gate,skip,resumed", "typical"},
+              {MC_SCAN, "b3,T2,H4,N7,P9,S0,gate", "typical"},
+              {MC_SCAN, "T140,H2,N8,P8,S2,R2,gate,skip,resumed,n8", "slow_decay"},
+              {MC_SCAN, "T130,H2,N16,P8,S4,n5", "slow_decay"},
+              {MC_SCAN, "T520,N16,P8,S8,gate", "slow_decay"},
+              // Ranges.
+              {MC_SCAN, "T100,H2,N16,P8,S4,resumed", "fast_decay"},
+              {MC_SCAN, "T100,H2,N16,P8,S4", "large_step"},
+              {MC_SCAN, "T100,H2,N16,P8,S4", "tiny_step"},
+              {MC_SCAN, "T100,H2,N16,P8,S4,gate,skip", "saturated"},
+              {MC_SCAN, "T140,H2,N16,P8,S4", "spike"},
+              {MC_SCAN, "T140,N16,P8,S4,gate,skip", "constant"},
+              // Probes.
+              {MC_SCAN, "T200,N16,P8,S4", "positive"},
+              {MC_SCAN, "T600,N4,P4,S1", "counter"},
+              {MC_SCAN, "T270,N16,P12,S8,R2", "impulse"},
+              {MC_SCAN, "T140,H2,N8,P6,S2", "taps_01"},
+              {MC_SCAN, "T270,N4,P12,S2", "phase"},
+              {MC_SCAN, "T270,N4,P12,S2", "slow_phase"},
+              {MC_SCAN, "T140,N4,P12,S1", "decay"},
+              {MC_SCAN, "T70,H2,N4,P12,S1", "strong_decay"},
+              {MC_SCAN, "T140,H2,N4,P24,S2", "step_range"},
+
+              {MC_LAYER, "b2,T35,H4,G2,N12,P6,S3,d20,skip", "typical"},
+              {MC_LAYER, "T70,H2,N8,P8,S4,R3,d12,skip,outnorm,resumed", "slow_decay"},
+              {MC_LAYER, "T20,N64,P64,S16,d32,skip", "typical"},
+              {MC_LAYER, "T70,H2,N8,P8,S2,d12,skip,outnorm,resumed,n5", "slow_decay"},
+              {MC_LAYER, "T30,H2,N8,P8,S2,d16,mimo,skip", "large_step"},
+              {MC_LAYER, "T30,H2,N8,P8,S2,d16,skip", "saturated"},
+              {MC_LAYER, "T30,H2,N8,P8,S2,R2,d16,skip", "tiny_keys"},
+              {MC_LAYER, "T30,H2,N8,P8,S2,d16,skip,outnorm", "tiny_input"},
+              {MC_LAYER, "T100,H2,N8,P4,S2,d8,skip", "decay_floor"},
+          }};
+}
+
+}  // namespace mambacheck

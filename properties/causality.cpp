@@ -1,0 +1,90 @@
+// Causality scaling. Tokens are appended after t, at growing magnitudes. The outputs up to t stay
+// within one fixed limit, that of rounding, so a drift that grows with the magnitude fails.
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "backends/execute.hpp"
+#include "core/text.hpp"
+#include "properties/generate.hpp"
+#include "properties/judge.hpp"
+#include "properties/property.hpp"
+
+namespace mambacheck {
+namespace {
+
+using enum Quantity;
+
+// Driven one group at a time, so that their products stay finite, and a leak is traced to its
+// source.
+const std::vector<std::vector<Quantity>> kGroups = {{value, gate, layer_input},
+                                                    {key, query},
+                                                    {step, mix, mix_logit},
+                                                    {log_decay, angle, angle_logit}};
+
+std::vector<double> magnitudes(Precision precision) {
+  if (precision == MC_F16) return {1, 1e2};  // beyond, a correct kernel's operands overflow
+  return {1, 1e2, 1e4, 1e8};
+}
+
+double driven(Quantity quantity, double magnitude, const Random& draw) {
+  if (quantity == mix) return draw.uniform();
+  if (quantity == step) return magnitude * draw.uniform(0.25, 0.5);
+  return magnitude * draw.uniform(0.5, 1) * (quantity == log_decay ? -1 : draw.sign());
+}
+
+// Returns the names of the tensors that it changed.
+std::vector<std::string> drive(Case& problem, const std::vector<Quantity>& group, Index kept,
+                               double magnitude, const Random& random) {
+  std::vector<std::string> names;
+  for (const TensorSpec& spec : problem.layout()) {
+    if (std::ranges::count(group, spec.quantity) == 0) continue;
+    Tensor& tensor = problem.inputs.at(spec.name);
+    tensor = transformed(tensor, [&, source = random[spec.name]](Index i, double old) {
+      return spec.coordinate(i, "T") < kept ? old : driven(spec.quantity, magnitude, source[i]);
+    });
+    names.push_back(spec.name);
+  }
+  return names;
+}
+
+Outcome causality(Backend& backend, const Recipe& given, Oracle& oracle) {
+  Recipe recipe = given;
+  recipe.sizes.members = 0;
+  recipe.sizes.T = std::max<Index>(recipe.sizes.T, 2);
+  const Index kept = recipe.sizes.T * 2 / 3;
+  const Case whole = generate(recipe), prefix = whole.tokens(0, kept);
+  const Execution alone = execute(backend, prefix, recipe.path);
+  const auto& expectation = oracle.expect(prefix, alone.contract);
+
+  Outcome outcome{.contract = changed_terms(alone.contract)};
+  for (const double magnitude : magnitudes(recipe.precision)) {
+    for (const std::vector<Quantity>& group : kGroups) {
+      Case variant = whole;
+      const std::vector<std::string> names =
+          drive(variant, group, kept, magnitude, Random(recipe.seed)["future"]);
+      if (names.empty()) continue;
+      const Tensor out = execute(backend, variant, recipe.path).results.at("out").slice(1, 0, kept);
+      outcome.add(compare_runs(expectation, {{"out", out}}, alone.results, "drift"),
+                  fmt::format("earlier outputs moved when tokens were appended from T={}, with {} "
+                              "at magnitude {:g}",
+                              kept, join(names), magnitude));
+    }
+  }
+  return outcome;
+}
+
+}  // namespace
+
+Property causality_property() {
+  return {"causality",
+          causality,
+          {
+              {MC_SCAN, "T32,H2,N16,P8,S4,gate,skip", "slow_decay"},
+              {MC_SCAN, "T97,N8,P4,S2,R2", "slow_decay"},  // the cut is on a chunk's edge
+              {MC_SCAN, "T20,N64,P64,S16,gate", "typical"},
+              {MC_LAYER, "b2,T20,H2,N8,P4,S2,d8,skip", "typical"},
+          }};
+}
+
+}  // namespace mambacheck

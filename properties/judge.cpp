@@ -1,0 +1,217 @@
+#include "properties/judge.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "reference/budget/perturbation.hpp"
+#include "reference/numbers/math.hpp"
+
+namespace mambacheck {
+namespace {
+
+using reference::Expectation;
+using reference::ExpectedTensor;
+using reference::Limits;
+
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+// Elements this far below the tensor's mean size only have to stay small, which is a test that no
+// budget swamps.
+constexpr double kNegligible = 0x1p-10;
+
+class TensorJudge {
+ public:
+  TensorJudge(const Expectation& expectation, const ExpectedTensor& expected, const Tensor& got)
+      : expectation_(expectation),
+        expected_(expected),
+        spec_(expected.spec),
+        limits_(expected, expectation.contract, got.type()),
+        got_(got.values()),
+        largest_(std::min(largest_finite(got.type()),
+                          largest_finite(spec_.type(expectation.contract)))) {
+    errors_.reserve(got_.size());
+    for (Index i = 0; i < std::ssize(got_); ++i) errors_.push_back(error(i));
+  }
+
+  [[nodiscard]] Finding finding() const {
+    const bool angle = spec_.quantity == Quantity::state_angle;
+    Finding result = compare(spec_, "error", std::ssize(got_), [&](Index i) {
+      return Sample{got_[i], expected_.truth[i].hi, errors_[i],
+                    in_range(i) ? limits_.allowed(i) : kInfinity, angle ? 1 : limits_.magnitude(i)};
+    });
+    const bool finite = std::isfinite(result.worst().ratio);
+    if (expected_.sigma.empty() || !finite) return result;
+    const auto [repetitive, sparse] = expectation_.structure;
+    if (!repetitive && !sparse) result.scores.push_back(rms());
+    if (!angle) result.scores.push_back(gain());
+    return result;
+  }
+
+ private:
+  [[nodiscard]] bool in_range(Index i) const { return limits_.magnitude(i) <= largest_; }
+
+  // Overflow is right where the truth, or a value within the budget of it, does not fit the type.
+  [[nodiscard]] double error(Index i) const {
+    if (!in_range(i)) {
+      const bool overflowed =
+          std::isinf(got_[i]) && std::signbit(got_[i]) == std::signbit(expected_.truth[i].hi);
+      if (overflowed || !std::isfinite(expected_.truth[i].hi)) return 0;
+    }
+    if (std::isinf(got_[i])) {
+      const double at_least = limits_.error(i, std::copysign(largest_, got_[i]));
+      return std::abs(at_least) <= limits_.allowed(i) && std::isfinite(limits_.allowed(i))
+                 ? at_least
+                 : kInfinity;
+    }
+    return std::isnan(got_[i]) ? kInfinity : limits_.error(i, got_[i]);
+  }
+
+  // The RMS of error/sigma, over the whole tensor and each index of each axis. A row along the last
+  // axis shares its rounding errors, and so counts once.
+  [[nodiscard]] Score rms() const {
+    const Shape shape = spec_.shape();
+    std::vector<std::vector<double>> sums;
+    for (const Index size : shape) sums.emplace_back(size);
+    const Index count = std::ssize(got_), width = shape.back(), rows = count / width;
+    double total = 0;
+    for (Index row = 0; row < rows; ++row) {
+      double sum = 0;
+      for (Index c = 0; c < width; ++c) {
+        const double z = errors_[row * width + c] / limits_.sigma(row * width + c);
+        sum += z * z;
+        sums.back()[c] += z * z;
+      }
+      total += sum;
+      Index rest = row;
+      for (std::size_t axis = shape.size() - 1; axis-- > 0; rest /= shape[axis])
+        sums[axis][rest % shape[axis]] += sum;
+    }
+
+    Score worst{"rms", -1};
+    const auto consider = [&](double sum, Index elements, Index slice_rows, const auto& place) {
+      const double value = std::sqrt(sum / elements), limit = 1.5 + 4 / std::sqrt(slice_rows);
+      if (value / limit <= worst.ratio) return;
+      worst = {
+          "rms", value / limit, place(),
+          fmt::format("errors there average {:.3g} times what rounding explains; allowed {:.3g}",
+                      value, limit)};
+    };
+    consider(total, count, rows, [&] { return "all of " + spec_.name; });
+    for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+      for (Index at = 0; at < shape[axis]; ++at) {
+        consider(sums[axis][at], count / shape[axis],
+                 axis + 1 == shape.size() ? rows : rows / shape[axis],
+                 [&] { return fmt::format("{}[{}={}]", spec_.name, spec_.axes[axis].label, at); });
+      }
+    }
+    return worst;
+  }
+
+  // The factor by which the whole tensor is off, by weighted least squares.
+  [[nodiscard]] Score gain() const {
+    const Contract& contract = expectation_.contract;
+    double weighted_error = 0, total = 0, fourth_powers = 0, lost_to_underflow = 0;
+    for (Index i = 0; i < std::ssize(got_); ++i) {
+      const double truth = expected_.truth[i].hi;
+      const double deviation = reference::gain_deviation(truth, expected_.sigma[i], contract);
+      if (!std::isfinite(deviation)) continue;
+      const double size = truth / deviation;
+      weighted_error += size * (errors_[i] / deviation);
+      total += size * size;
+      fourth_powers += size * size * size * size;
+      lost_to_underflow += std::abs(size) * (limits_.underflow() / deviation);
+    }
+    if (total == 0) return {"gain"};
+    // Equal results are rounded alike when they are stored.
+    const double storing =
+        limits_.roundoff() *
+        (expectation_.structure.repetitive ? 1.0 / 6 : std::sqrt(fourth_powers / 3) / total);
+    const double limit = 6 * std::hypot(expected_.gain_sigma, storing) +
+                         contract.operand_roundoff / 4 + 16 * contract.accumulator_roundoff() +
+                         lost_to_underflow / total;
+    const double gain = weighted_error / total;
+    return {"gain", std::abs(gain) / limit, "all of " + spec_.name,
+            fmt::format("it is too {} by a factor of 1 {} {:.3g}; allowed {:.3g}",
+                        gain > 0 ? "large" : "small", gain > 0 ? '+' : '-', std::abs(gain), limit)};
+  }
+
+  const Expectation& expectation_;
+  const ExpectedTensor& expected_;
+  const TensorSpec& spec_;
+  Limits limits_;
+  std::vector<double> got_, errors_;
+  double largest_;
+};
+
+double ratio_of(const Sample& sample) {
+  if (!std::isfinite(sample.error)) return kInfinity;
+  return sample.error == 0 ? 0 : std::abs(sample.error) / sample.limit;
+}
+
+}  // namespace
+
+Finding compare(const TensorSpec& spec, const std::string& check, Index count,
+                const std::function<Sample(Index)>& sample) {
+  std::vector<std::pair<double, double>> signals_and_limits(count);
+  Index worst = 0, first_failing = 0, failing = 0;
+  double worst_ratio = 0, mean_signal = 0;
+  for (Index i = 0; i < count; ++i) {
+    const Sample s = sample(i);
+    const double ratio = ratio_of(s);
+    if (ratio > worst_ratio) worst_ratio = ratio, worst = i;
+    if (ratio > 1 && failing++ == 0) first_failing = i;
+    if (std::isfinite(s.signal)) mean_signal += s.signal / count;
+    signals_and_limits[i] = {s.signal, s.limit};
+  }
+
+  Index live = 0, swamped = 0;
+  for (const auto& [signal, limit] : signals_and_limits) {
+    if (std::max(limit, signal) < kNegligible * mean_signal) continue;
+    ++live;
+    if (!(limit < signal)) ++swamped;
+  }
+
+  const Sample s = sample(worst);
+  std::string detail = fmt::format("got {:.9g}, expected {:.9g}, off by {:.3g}, allowed {:.3g}",
+                                   s.got, s.expected, std::abs(s.error), s.limit);
+  if (failing > 0) {
+    detail += fmt::format("; {} of {} elements are over, the first is {}", failing, count,
+                          spec.place(first_failing));
+  }
+  return {spec.name,
+          {{check, worst_ratio, spec.place(worst), detail}},
+          live > 0 ? static_cast<double>(swamped) / live : 1};
+}
+
+std::vector<Finding> judge(const Expectation& expectation, const Tensors& results) {
+  std::vector<Finding> findings;
+  for (const ExpectedTensor& expected : expectation.tensors) {
+    const auto got = results.find(expected.spec.name);
+    if (got == results.end() || expected.truth.empty()) continue;
+    findings.push_back(TensorJudge(expectation, expected, got->second).finding());
+  }
+  return findings;
+}
+
+std::vector<Finding> compare_runs(const Expectation& expectation, const Tensors& results,
+                                  const Tensors& others, const std::string& check) {
+  std::vector<Finding> findings;
+  for (const ExpectedTensor& expected : expectation.tensors) {
+    const std::string& name = expected.spec.name;
+    if (!results.contains(name) || !others.contains(name) || expected.truth.empty()) continue;
+    const Limits limits(expected, expectation.contract, results.at(name).type());
+    const std::vector<double> got = results.at(name).values(), other = others.at(name).values();
+    const bool angle = expected.spec.quantity == Quantity::state_angle;
+    findings.push_back(compare(expected.spec, check, std::ssize(got), [&](Index i) {
+      const double difference = got[i] == other[i] ? 0 : got[i] - other[i];
+      return Sample{got[i], other[i],
+                    angle ? reference::Math<double>::wrap(difference) : difference,
+                    2 * limits.allowed(i), limits.magnitude(i)};
+    }));
+  }
+  return findings;
+}
+
+}  // namespace mambacheck

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <map>
+
+#include "reference/budget/expectation.hpp"
+
+namespace mambacheck {
+
+// Works out expectations, and keeps them, so that the paths and backends of one case share the
+// work.
+class Oracle {
+ public:
+  // Without a number of bits, each case gets the cheapest rung that is enough for its precision.
+  explicit Oracle(std::optional<int> bits = {},
+                  reference::FormName form = reference::FormName::complex)
+      : bits_(bits), form_(form) {}
+
+  // Valid until forget().
+  const reference::Expectation& expect(const Case& problem, const Contract& contract,
+                                       reference::Budgets budgets = reference::Budgets::all);
+  void forget() { known_.clear(); }
+
+ private:
+  std::optional<int> bits_;
+  reference::FormName form_;
+  std::map<std::string, reference::Expectation> known_;
+};
+
+}  // namespace mambacheck

@@ -1,0 +1,90 @@
+#include "properties/plan.hpp"
+
+#include <algorithm>
+
+#include "core/error.hpp"
+#include "core/progress.hpp"
+#include "properties/regimes.hpp"
+
+namespace mambacheck {
+namespace {
+
+template <class Item>
+bool selected(const std::vector<Item>& wanted, Item item) {
+  return wanted.empty() || std::ranges::count(wanted, item) > 0;
+}
+
+// A scan that another profile has too is run only when its profile is asked for by name.
+bool selected(const Selection& selection, const Profile& profile, Op op) {
+  const bool repeated = op == MC_SCAN && !profile.has_own_scan && selection.profiles.empty();
+  return !repeated && selected(selection.profiles, &profile) && selected(selection.ops, op);
+}
+
+// f16 has too little range for a tiny input: its outputs would all be zero.
+bool fits(Precision precision, const Regime& regime) {
+  return precision != MC_F16 || regime.input_scale == 1;
+}
+
+std::string without_path(const PlannedCase& planned) {
+  Recipe recipe = planned.recipe;
+  recipe.path = MC_RECURRENT;
+  return id(recipe);
+}
+
+}  // namespace
+
+std::vector<PlannedCase> plan(const Selection& selection) {
+  std::vector<PlannedCase> cases;
+  const auto add = [&](const Property& property, const Sketch& sketch, const Profile& profile) {
+    const Sizes sizes = profile.fit(sketch.op, parse_sizes(sketch.sizes));
+    const std::uint64_t seed = selection.seed * 1000 + (&sketch - property.sketches.data());
+    for (const Precision precision : kPrecisions) {
+      if (!selected(selection.precisions, precision) ||
+          !fits(precision, parse_regime(sketch.regime)))
+        continue;
+      for (const Path path : kPaths) {
+        if (!selected(selection.paths, path)) continue;
+        cases.push_back(
+            {&property,
+             {&profile, sketch.op, path, precision, sizes, std::string(sketch.regime), seed}});
+      }
+    }
+  };
+  for (const Property& property : properties()) {
+    if (!selected(selection.properties, &property)) continue;
+    for (const Profile& profile : profiles()) {
+      for (const Sketch& sketch : property.sketches) {
+        if (selected(selection, profile, sketch.op)) add(property, sketch, profile);
+      }
+    }
+  }
+  return cases;
+}
+
+PlannedCase parse_case(std::string_view id) {
+  return blaming(fmt::format("case '{}'", id), [&] {
+    const std::size_t slash = std::min(id.find('/'), id.size());
+    const Property& property = parse_property(id.substr(0, slash));
+    PlannedCase planned{&property, parse_recipe(id.substr(std::min(slash + 1, id.size())))};
+    parse_regime(planned.recipe.regime);
+    return planned;
+  });
+}
+
+std::vector<std::vector<CaseRecord>> run_plan(std::span<const PlannedCase> cases,
+                                              std::span<Backend* const> backends, Oracle& oracle) {
+  std::vector<std::vector<CaseRecord>> records(backends.size());
+  Progress progress("cases", std::ssize(cases));
+  for (std::size_t i = 0; i < cases.size(); ++i) {
+    if (i > 0 && without_path(cases[i]) != without_path(cases[i - 1])) oracle.forget();
+    const auto& [property, recipe] = cases[i];
+    for (std::size_t b = 0; b < backends.size(); ++b) {
+      records[b].push_back(
+          {std::string(property->name), recipe, check(*property, *backends[b], recipe, oracle)});
+    }
+    progress.advance();
+  }
+  return records;
+}
+
+}  // namespace mambacheck

@@ -1,0 +1,32 @@
+// Which cases a run consists of.
+#pragma once
+
+#include "properties/property.hpp"
+
+namespace mambacheck {
+
+// An empty list selects all.
+struct Selection {
+  std::vector<const Property*> properties = {};
+  std::vector<const Profile*> profiles = {};
+  std::vector<Op> ops = {};
+  std::vector<Path> paths = {};
+  std::vector<Precision> precisions = {};
+  std::uint64_t seed = 0;
+};
+
+struct PlannedCase {
+  const Property* property;
+  Recipe recipe;
+};
+
+// The paths of one case are adjacent.
+std::vector<PlannedCase> plan(const Selection& selection);
+// From "property/recipe", as reports print it.
+PlannedCase parse_case(std::string_view id);
+
+// The records of each backend, in the order of the plan.
+std::vector<std::vector<CaseRecord>> run_plan(std::span<const PlannedCase> cases,
+                                              std::span<Backend* const> backends, Oracle& oracle);
+
+}  // namespace mambacheck

@@ -1,0 +1,38 @@
+#include "properties/property.hpp"
+
+#include <algorithm>
+
+#include "core/choose.hpp"
+
+namespace mambacheck {
+
+bool Property::applies_to(Op op) const { return std::ranges::count(sketches, op, &Sketch::op) > 0; }
+
+std::span<const Property> properties() {
+  static const std::array all = {
+      agreement_property(), causality_property(), streaming_property(), orthogonality_property(),
+      two_tap_property(),   bcnorm_property(),    layout_property()};
+  return all;
+}
+
+const Property& parse_property(std::string_view name) {
+  return choose("property", name, properties(), &Property::name);
+}
+
+Outcome check(const Property& property, Backend& backend, const Recipe& recipe, Oracle& oracle) {
+  if (!property.applies_to(recipe.op)) {
+    throw InputError("the property '{}' does not apply to a {}", property.name, name(recipe.op));
+  }
+  try {
+    Outcome outcome = property.run(backend, recipe, oracle);
+    if (outcome.findings.empty() && outcome.skipped.empty())
+      outcome.skipped = "there is no element to compare";
+    return outcome;
+  } catch (const Declined& declined) {
+    return {.skipped = declined.what()};
+  } catch (const BackendFailure& failure) {
+    return {.error = failure.what()};
+  }
+}
+
+}  // namespace mambacheck

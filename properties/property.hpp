@@ -1,0 +1,43 @@
+// The one registry of properties. The command line and the tests both walk it.
+#pragma once
+
+#include <span>
+
+#include "backends/backend.hpp"
+#include "properties/oracle.hpp"
+#include "reports/record.hpp"
+
+namespace mambacheck {
+
+// A case for every profile, precision and path: sizes as in a case id, and a regime.
+struct Sketch {
+  Op op;
+  std::string_view sizes, regime;
+};
+
+struct Property {
+  std::string_view name;
+  // A plain function of a backend and a case. It takes any recipe of an op that it has sketches
+  // for, and changes what it must. Declined and BackendFailure pass through it.
+  Outcome (*run)(Backend& backend, const Recipe& recipe, Oracle& oracle);
+  std::vector<Sketch> sketches;
+
+  [[nodiscard]] bool applies_to(Op op) const;
+};
+
+std::span<const Property> properties();
+const Property& parse_property(std::string_view name);
+
+// Runs it, and turns a refusal into a skip and an error into a failure.
+Outcome check(const Property& property, Backend& backend, const Recipe& recipe, Oracle& oracle);
+
+// One in each file of that name.
+Property agreement_property();
+Property causality_property();
+Property streaming_property();
+Property orthogonality_property();
+Property two_tap_property();
+Property bcnorm_property();
+Property layout_property();
+
+}  // namespace mambacheck

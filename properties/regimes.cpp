@@ -1,0 +1,134 @@
+#include "properties/regimes.hpp"
+
+#include <vector>
+
+#include "core/choose.hpp"
+
+namespace mambacheck {
+namespace {
+
+using Decay = Regime::Decay;
+using Keys = Regime::Keys;
+using Mix = Regime::Mix;
+using Turns = Regime::Turns;
+using Values = Regime::Values;
+
+constexpr Decades kMiddleSteps = {-1, 0}, kSlow = {-3.5, -2};
+
+Regime probe(Regime regime) {
+  regime.values = Values::impulse;
+  regime.keys = Keys::one_pair;
+  return regime;
+}
+
+Regime taps(std::string_view name, Mix mix) {
+  return probe({.name = name,
+                .step = kMiddleSteps,
+                .decay = Decay::each_token,
+                .decay_range = {-2.5, -0.7},
+                .mix = mix});
+}
+
+}  // namespace
+
+std::span<const Regime> regimes() {
+  static const std::vector<Regime> all = {
+      {.name = "typical", .for_layers = true},
+      // Fast decay hides a lost state.
+      {.name = "slow_decay",
+       .step = {-2, -0.3},
+       .decay_range = {-2.5, -1.3},
+       .for_layers = true,
+       .decay_offset = -60},
+      {.name = "fast_decay",
+       .step = kMiddleSteps,
+       .decay = Decay::each_token,
+       .decay_range = {0, 1.3}},
+      {.name = "large_step",
+       .step = {0, 2},
+       .decay_range = {-3, -1.3},
+       .angle = {-3, -0.5},
+       .value_scale = 1.0 / 32,
+       .for_layers = true,
+       .decay_offset = -200},
+      {.name = "tiny_step", .step = {-6, -3}, .decay_range = {0, 3}, .value_scale = 256},
+      {.name = "saturated", .angle = {-0.5, 1.5}, .logit_scale = 40, .for_layers = true},
+      {.name = "spike", .step = kMiddleSteps, .decay_range = {-2, -1}, .spike = -1e6},
+      {.name = "constant",
+       .step = kMiddleSteps,
+       .decay_range = {-2, -1},
+       .constant = true,
+       .for_layers = true,
+       .decay_offset = -20},
+      {.name = "positive",
+       .decay_range = {-2, -1},
+       .turns = Turns::none,
+       .values = Values::positive,
+       .keys = Keys::positive},
+      {.name = "counter",
+       .step = {-1.3, -1},
+       .decay = Decay::none,
+       .turns = Turns::none,
+       .values = Values::positive,
+       .keys = Keys::one_pair},
+      {.name = "drift",
+       .step = kMiddleSteps,
+       .decay = Decay::none,
+       .angle = {-1.5, -0.5},
+       .turns = Turns::one_way},
+
+      {.name = "impulse",
+       .step = kMiddleSteps,
+       .decay = Decay::each_token,
+       .decay_range = kSlow,
+       .values = Values::impulse},
+      taps("taps", Mix::random),
+      taps("taps_01", Mix::zero_or_one),
+      taps("lam_one", Mix::one),
+      taps("lam_zero", Mix::zero),
+      probe({.name = "phase",
+             .step = {-0.3, 0},
+             .decay_range = {-4, -4},
+             .angle = {-0.6, -0.3},
+             .turns = Turns::one_way}),
+      probe({.name = "slow_phase",
+             .step = {-0.3, 0},
+             .decay_range = {-4, -4},
+             .angle = {-3.6, -3.3},
+             .turns = Turns::one_way}),
+      probe({.name = "decay",
+             .step = kMiddleSteps,
+             .decay = Decay::each_token,
+             .decay_range = {-2, -0.7},
+             .turns = Turns::none}),
+      probe({.name = "strong_decay",
+             .step = kMiddleSteps,
+             .decay = Decay::each_token,
+             .decay_range = {0.9, 1.3},
+             .turns = Turns::none}),
+      probe({.name = "step_range",
+             .step = {-6, 2},
+             .decay = Decay::each_token,
+             .decay_range = kSlow,
+             .angle = {-4, -2}}),
+
+      // Where the norms' eps matters, and where A meets its floor.
+      {.name = "tiny_input", .for_layers = true, .for_scans = false, .input_scale = 0x1p-11},
+      {.name = "tiny_keys", .for_layers = true, .for_scans = false, .key_scale = 0x1p-9},
+      {.name = "decay_floor",
+       .step = {0, 0.7},
+       .decay_range = {-4.5, -3.5},
+       .angle = {-3, -2},
+       .value_scale = 1.0 / 8,
+       .for_layers = true,
+       .for_scans = false,
+       .decay_offset = -5e4},
+  };
+  return all;
+}
+
+const Regime& parse_regime(std::string_view name) {
+  return choose("regime", name, regimes(), &Regime::name);
+}
+
+}  // namespace mambacheck

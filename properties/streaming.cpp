@@ -1,0 +1,78 @@
+// Streaming equivalence. Any cut into prefills and steps gives the outputs and final state of one
+// call. Both could be wrong alike, so each is held to the reference too.
+#include <algorithm>
+
+#include "backends/execute.hpp"
+#include "properties/generate.hpp"
+#include "properties/judge.hpp"
+#include "properties/property.hpp"
+
+namespace mambacheck {
+namespace {
+
+// Pieces of awkward lengths, whose paths take turns.
+Schedule cuts(Path first, Path second, Index tokens, const Random& random) {
+  constexpr std::array<Index, 7> kLengths = {1, 2, 3, 17, 63, 64, 65};
+  Schedule schedule;
+  for (Index done = 0, i = 0; done < tokens || schedule.size() < 2; ++i) {
+    const Index length =
+        std::min(kLengths.at(random[i].below(kLengths.size())), std::max<Index>(tokens / 2, 1));
+    schedule.push_back({i % 2 == 0 ? first : second, length});
+    done += length;
+  }
+  return schedule;
+}
+
+std::vector<Schedule> schedules(const Recipe& recipe) {
+  const Random random = Random(recipe.seed)["cuts"];
+  std::vector<Schedule> all;
+  for (const Path other : kPaths) {
+    // Steps are one another's only neighbours in every case, so here they meet the prefills.
+    const bool wanted =
+        recipe.path == MC_STEP ? other != MC_STEP : other == recipe.path || other == MC_STEP;
+    if (wanted) all.push_back(cuts(recipe.path, other, recipe.sizes.T, random[other]));
+  }
+  return all;
+}
+
+Outcome streaming(Backend& backend, const Recipe& recipe, Oracle& oracle) {
+  const Case problem = generate(recipe);
+  const Execution whole = execute(backend, problem, recipe.path);
+  Outcome outcome;
+  std::string refusal;
+  for (const Schedule& schedule : schedules(recipe)) {
+    try {
+      const auto [results, contract] = execute(backend, problem, schedule);
+      const auto& expectation = oracle.expect(problem, loosest(contract, whole.contract));
+      const std::string cut = "cut as " + to_string(schedule);
+      std::vector<Finding> against_truth = judge(expectation, results);
+      const std::vector<Finding> against_whole =
+          compare_runs(expectation, results, whole.results, "difference");
+      const bool differ = std::ranges::count(against_whole, Verdict::fail, &Finding::verdict) > 0;
+      if (differ) outcome.add(against_whole, cut + ", the results differ from those of one call");
+      outcome.add(against_truth,
+                  cut + ", the results are near those of one call, but differ from the reference");
+      outcome.contract = changed_terms(expectation.contract);
+    } catch (const Declined& declined) {
+      refusal = declined.what();
+    }
+  }
+  if (!refusal.empty() && outcome.findings.empty()) throw Declined(refusal);
+  if (!refusal.empty()) outcome.notes.push_back("one way of cutting was declined: " + refusal);
+  return outcome;
+}
+
+}  // namespace
+
+Property streaming_property() {
+  return {"streaming",
+          streaming,
+          {
+              {MC_SCAN, "b2,T150,H2,N12,P6,S4,gate,skip", "slow_decay"},
+              {MC_SCAN, "T140,H2,N8,P5,S2,R2,resumed,n3", "slow_decay"},
+              {MC_SCAN, "T135,N64,P64,S16,gate", "slow_decay"},
+              {MC_LAYER, "T80,H2,N8,P4,S2,R2,d8,skip", "slow_decay"},
+          }};
+}
+
+}  // namespace mambacheck

@@ -1,0 +1,57 @@
+// A profile is written once, against this interface. It marks each point at which a real kernel may
+// round. The references leave the marks empty, and the error budgets add noise at them.
+#pragma once
+
+#include <span>
+
+#include "core/parallel.hpp"
+#include "reference/numbers/math.hpp"
+#include "reference/recurrence.hpp"
+
+namespace mambacheck::reference {
+
+template <class Real>
+class Arithmetic {
+ public:
+  using Values = std::span<Real>;
+
+  virtual ~Arithmetic() = default;
+  virtual Solution<Real> solve(const Recurrence<Real>& recurrence) = 0;
+
+  // An input that is narrowed to the precision's own type, if it does not fit already.
+  virtual void cast(Values /*values*/) {}
+  // A stored intermediate, which enters or leaves a sum of so many terms.
+  virtual void store(Values /*values*/, Index /*terms*/ = 0) {}
+  // The same, for rows [N, width] whose first pairs are turned: any frame may have been used.
+  virtual void store_pairs(Values /*values*/, Index /*pairs*/, Index /*width*/, Index /*terms*/) {}
+  // A value that stays in an accumulator.
+  virtual void accumulate(Values /*values*/, Index /*terms*/) {}
+  // Results of silu, softplus and sigmoid, whose usual forms have an absolute error.
+  virtual void after_silu(Values /*gates*/, std::span<const Real> /*arguments*/) {}
+  virtual void after_softplus(Values /*steps*/) {}
+  virtual void after_sigmoid(Values /*lam*/) {}
+};
+
+// An elementary function costs as much as a sum of this many terms.
+inline constexpr Index kFunctionTerms = 16;
+
+template <class Real>
+class Exact final : public Arithmetic<Real> {
+ public:
+  explicit Exact(Form<Real> form) : form_(std::move(form)) {}
+  Solution<Real> solve(const Recurrence<Real>& recurrence) override { return form_(recurrence); }
+
+ private:
+  Form<Real> form_;
+};
+
+// parallel_for, for a body that makes numbers of this type.
+template <class Real, class Body>
+void compute_each(Index count, Body body) {
+  parallel_for(count, [&](Index i) {
+    Math<Real>::prepare_thread();
+    body(i);
+  });
+}
+
+}  // namespace mambacheck::reference

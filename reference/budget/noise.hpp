@@ -1,0 +1,64 @@
+// An arithmetic that errs as a correct kernel may: at each rounding point, by a uniform draw within
+// the contract's roundoff. The draws are fixed by the number of the run.
+#pragma once
+
+#include "core/contract.hpp"
+#include "reference/arithmetic.hpp"
+
+namespace mambacheck::reference {
+
+// Real rounding errors are a function of the value. That matters once values repeat: their errors
+// then add up, where independent ones would average out.
+enum class Draws : std::uint8_t { independent, by_value };
+
+class Noise final : public Arithmetic<double> {
+ public:
+  Noise(const Contract& contract, Draws draws, Index run);
+
+  // The noise of f64 would drown in the rounding of the run itself, so all terms are magnified.
+  static double magnification(const Contract& contract) {
+    return contract.precision == MC_F64 ? 0x1p10 : 1;
+  }
+
+  Solution<double> solve(const Recurrence<double>& recurrence) override;
+  void cast(Values values) override;
+  void store(Values values, Index terms = 0) override;
+  void store_pairs(Values values, Index pairs, Index width, Index terms) override;
+  void accumulate(Values values, Index terms) override;
+  void after_silu(Values gates, std::span<const double> arguments) override;
+  void after_softplus(Values steps) override;
+  void after_sigmoid(Values lam) override;
+
+  // An operand of a product that is rounded only if it has too many digits.
+  void narrow_operand(Values values);
+  // Rows as in store_pairs(), by a relative error.
+  void scale_pairs(Values values, Index pairs, Index width, double relative, double turned_extra,
+                   double absolute);
+  // values += draw * (relative * |value| + absolute)
+  void perturb(Values values, double relative, double absolute);
+  // values += draw * unit * |size|
+  void shift(Values values, std::span<const double> sizes, double unit);
+  // One draw that holds for a whole head.
+  double systematic_draw();
+
+  // The terms of the contract, magnified.
+  struct Units {
+    double operand, accumulator, narrow, underflow, wide_underflow;
+    double phase_error, angle_error, phase, state;
+  };
+  [[nodiscard]] const Units& units() const { return u_; }
+  [[nodiscard]] const Contract& contract() const { return contract_; }
+
+ private:
+  template <class Amplitude>
+  void add(Values values, double flush_below, Amplitude amplitude);
+  void perturb_if_wider(Values values, double roundoff);
+
+  Contract contract_;
+  Units u_;
+  Draws draws_;
+  std::uint64_t seed_, calls_ = 0;
+  std::vector<double> sizes_;  // scratch
+};
+
+}  // namespace mambacheck::reference

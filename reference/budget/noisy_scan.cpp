@@ -1,0 +1,290 @@
+#include "reference/budget/noisy_scan.hpp"
+
+#include <algorithm>
+
+#include "reference/budget/running_sums.hpp"
+#include "reference/fields.hpp"
+#include "reference/layers.hpp"
+
+namespace mambacheck::reference {
+namespace {
+
+using Vector = std::vector<double>;
+
+constexpr Index kChunk = 64;
+
+class NoisyScan {
+ public:
+  NoisyScan(const Recurrence<double>& r, Noise& noise)
+      : r_(r),
+        noise_(noise),
+        u_(noise.units()),
+        chunk_terms_(longest_chunk(r.T) * r.R),
+        x_(r.x),
+        y_(r.x.size()) {
+    noise_.narrow_operand(x_);
+    set_decays();
+    set_angles();
+    set_weights();
+  }
+
+  Solution<double> solve() && {
+    h_ = r_.write;
+    for (double& value : h_) value *= first_tap_;
+    noise_.store_pairs(h_, r_.S, r_.P, 4);
+    for (std::size_t i = 0; i < h_.size(); ++i) h_[i] += r_.h[i];
+
+    for (Index first = 0; first < r_.T; first += kChunk)
+      chunk(first, std::min(kChunk, r_.T - first));
+
+    // A score that underflows loses its value's share, over the longest chunk.
+    Vector reach(r_.T * r_.P);
+    for (Index row = 0; row < r_.T * r_.R; ++row) {
+      for (Index p = 0; p < r_.P; ++p)
+        reach[row / r_.R * r_.P + p] += std::abs(r_.x[row * r_.P + p]);
+    }
+    reach = window_sums(reach, r_.P, longest_chunk(r_.T));
+    const Rows<double> for_each_rank{.data = reach.data(), .token = r_.P, .channel = 1};
+    noise_.shift(y_, for_each_rank.gather({0, 0, r_.T}, 0, r_.R, r_.P), u_.underflow);
+
+    noise_.accumulate(h_, chunk_terms_);
+    turn_pairs(h_.data(), final_turn_, r_.P);
+    return {std::move(y_), std::move(h_), std::move(final_turn_)};
+  }
+
+ private:
+  // Beyond 1, an error in an exponent says nothing more, and could overflow.
+  static Vector capped(Vector costs, double unit) {
+    for (double& cost : costs) cost = std::min(cost * unit, 1.0);
+    return costs;
+  }
+
+  void set_decays() {
+    SumCosts costs = decay_costs(r_, noise_.contract(), Tail::likely);
+    Vector adt = r_.adt;
+    noise_.shift(adt, capped(std::move(costs.step), u_.accumulator), 1);
+    const double stagnation = u_.state * noise_.systematic_draw();
+    alpha_ =
+        mapped(std::move(adt), [=](double value) { return Math<double>::exp(value + stagnation); });
+    const Vector ends = capped(std::move(costs.ends), u_.accumulator);
+    for (Vector* factors : {&key_factor_, &query_factor_}) {
+      factors->assign(r_.T, 1);
+      noise_.shift(*factors, ends, 1);
+    }
+  }
+
+  void set_angles() {
+    if (r_.S == 0) return;
+    SumCosts costs = angle_costs(r_, noise_.contract(), Tail::likely);
+    turn_ = r_.phi;
+    noise_.shift(turn_, costs.step, u_.phase);
+    noise_.shift(turn_, r_.phi, u_.angle_error);
+    Vector bias(r_.S);
+    for (double& value : bias) value = u_.angle_error * noise_.systematic_draw();
+    vectorised([S = r_.S, T = r_.T, turn = turn_.data(), phi = r_.phi.data(), bias = bias.data()] {
+      for (Index t = 0; t < T; ++t) {
+        for (Index k = 0, i = t * S; k < S; ++k, ++i) turn[i] += bias[k] * phi[i];
+        if (t == 0) continue;
+        const double* before = turn + (t - 1) * S;
+#pragma omp simd
+        for (Index k = 0; k < S; ++k)
+          turn[t * S + k] = Math<double>::wrap(before[k] + turn[t * S + k]);
+      }
+    });
+
+    for (double& cost : costs.ends) cost = u_.phase_error + cost * u_.phase;
+    // The final angle may be summed apart from the ones that turn B and C.
+    final_turn_.assign(turn_.end() - r_.S, turn_.end());
+    noise_.shift(final_turn_, std::span(costs.ends).last(r_.S), 1);
+    noise_.shift(turn_, costs.ends, 1);
+  }
+
+  // A key carries both its taps at once. The second is taken out of the diagonal again.
+  void set_weights() {
+    Vector own(r_.T), previous(r_.T);
+    for (Index t = 0; t < r_.T; ++t) {
+      own[t] = r_.lam[t] * r_.dt[t];
+      previous[t] = r_.one_minus_lam[t] * r_.dt[t];
+    }
+    noise_.store(own);
+    noise_.store(previous);
+    first_tap_ = previous[0];
+    look_ahead_.assign(previous.begin() + 1, previous.end());
+    look_ahead_.push_back(0);
+    weight_ = std::move(own);
+    for (Index t = 0; t < r_.T; ++t) weight_[t] += look_ahead_[t];
+    noise_.store(weight_);
+  }
+
+  static Vector rows_of(const Vector& all, Index first, Index count, Index width) {
+    return {all.begin() + first * width, all.begin() + (first + count) * width};
+  }
+
+  // Multiplies each token's run of values by its own factor.
+  static void scale_tokens(Vector& values, const double* factors, Index tokens) {
+    vectorised([=, data = values.data(), width = std::ssize(values) / tokens] {
+      for (Index t = 0; t < tokens; ++t) {
+        const double factor = factors[t];
+        for (Index i = t * width; i < (t + 1) * width; ++i) data[i] *= factor;
+      }
+    });
+  }
+
+  // B and C of a chunk, each [N, tokens * R].
+  std::pair<Vector, Vector> turned_back(Index first, Index tokens) const {
+    Vector keys = rows_of(r_.B, first, tokens, r_.R * r_.N),
+           queries = rows_of(r_.C, first, tokens, r_.R * r_.N);
+    scale_tokens(keys, &key_factor_[first], tokens);
+    scale_tokens(queries, &query_factor_[first], tokens);
+    Vector sines(tokens * r_.S), cosines(sines.size());
+    vectorised([=, R = r_.R, N = r_.N, S = r_.S, turn = turn_.data() + first * r_.S,
+                sine = sines.data(), cosine = cosines.data(),
+                both = std::array{keys.data(), queries.data()}] {
+#pragma omp simd
+      for (Index i = 0; i < tokens * S; ++i) Math<double>::sincos(turn[i], sine[i], cosine[i]);
+      for (double* values : both) {
+        for (Index row = 0; row < tokens * R; ++row) {
+          const double *s = sine + row / R * S, *c = cosine + row / R * S;
+          double* pairs = values + row * N;
+#pragma omp simd
+          for (Index k = 0; k < S; ++k) {
+            const double a = pairs[2 * k], b = pairs[2 * k + 1];
+            pairs[2 * k] = a * c[k] + b * s[k];
+            pairs[2 * k + 1] = b * c[k] - a * s[k];
+          }
+        }
+      }
+    });
+    return {transposed(keys.data(), tokens * r_.R, r_.N),
+            transposed(queries.data(), tokens * r_.R, r_.N)};
+  }
+
+  // [tokens + 1, tokens + 1]: at (t + 1, s + 1), the decay from after token s to after token t.
+  Vector decays(Index first, Index tokens) {
+    const Index width = tokens + 1;
+    Vector table(width * width);
+    vectorised([=, data = table.data(), alpha = &alpha_[first]] {
+      data[0] = 1;
+      for (Index t = 1; t < width; ++t) {
+        for (Index s = 0; s < t; ++s) {
+          const double decay = data[(t - 1) * width + s] * alpha[t - 1];
+          data[t * width + s] = decay < 0x1p-600 ? 0 : decay;  // subnormals are slow
+        }
+        data[t * width + t] = 1;
+      }
+    });
+    noise_.perturb(table, 0, u_.wide_underflow);
+    return table;
+  }
+
+  // What the chunk's own tokens add to y.
+  void add_scores(const Vector& queries, const Vector& keys, const Vector& decay, const Vector& x,
+                  Vector& y) {
+    const Index rows = std::ssize(y) / r_.P, tokens = rows / r_.R;
+    Vector scores(rows * rows), factors(rows);
+    multiply_add(queries.data(), keys.data(), scores.data(), rows, r_.N, rows);
+    for (Index t = 0; t < tokens; ++t) {
+      const double* row_decay = &decay[(t + 1) * (tokens + 1) + 1];
+      for (Index s = 0, j = 0; s <= t; ++s) {
+        for (Index rank = 0; rank < r_.R; ++rank) factors[j++] = row_decay[s];
+      }
+      for (Index i = t * r_.R * rows; i < (t + 1) * r_.R * rows; i += rows) {
+        for (Index j = 0; j < (t + 1) * r_.R; ++j) scores[i + j] *= factors[j];
+      }
+    }
+    noise_.store(scores, chunk_terms_ + r_.N);
+    for (Index i = 0; i < rows; ++i) {
+      std::fill(scores.begin() + i * rows + (i / r_.R + 1) * r_.R, scores.begin() + (i + 1) * rows,
+                0);
+    }
+    multiply_add(scores.data(), x.data(), y.data(), rows, rows, r_.P);
+  }
+
+  void subtract_look_ahead(Index first, Index tokens, const Vector& x, Vector& y) {
+    const Index R = r_.R;
+    Vector B = rows_of(r_.B, first, tokens, R * r_.N), C = rows_of(r_.C, first, tokens, R * r_.N);
+    noise_.store(B, r_.N);
+    noise_.store(C, r_.N);
+    Vector dots(tokens * R * R), diagonal(y.size());
+    for (Index i = 0; i < tokens * R; ++i) {
+      for (Index j = 0; j < R; ++j)
+        dots[i * R + j] = dot(&C[i * r_.N], &B[(i / R * R + j) * r_.N], r_.N);
+    }
+    noise_.store(dots, r_.N);
+    for (Index t = 0; t < tokens; ++t) {
+      multiply_add(&dots[t * R * R], &x[t * R * r_.P], &diagonal[t * R * r_.P], R, R, r_.P);
+    }
+    noise_.store(diagonal);
+    scale_tokens(diagonal, &look_ahead_[first], tokens);
+    for (std::size_t i = 0; i < y.size(); ++i) y[i] -= diagonal[i];
+  }
+
+  void update_state(const Vector& keys, const Vector& decay, Vector x, Index tokens) {
+    const Index rows = tokens * r_.R;
+    const double* to_end = &decay[tokens * (tokens + 1)];
+    scale_tokens(x, to_end + 1, tokens);
+    noise_.store(x, chunk_terms_);
+    scale_tokens(h_, to_end, 1);
+    multiply_add(keys.data(), x.data(), h_.data(), r_.N, rows, r_.P);
+    // A recurrent kernel rounds its state at every token.
+    noise_.scale_pairs(h_, r_.S, r_.P, std::sqrt(tokens) * (2 * u_.accumulator + u_.state), 0, 0);
+
+    // In a longer chunk than this one, the values of earlier tokens underflow too.
+    if (std::ssize(key_sums_) > longest_chunk(r_.T) / kChunk) key_sums_.erase(key_sums_.begin());
+    key_sums_.emplace_back(r_.N);
+    Vector reach(h_.size());
+    for (Index n = 0; n < r_.N; ++n) {
+      key_sums_.back()[n] = magnitude_sum(&keys[n * rows], rows);
+      double sum = 0;
+      for (const Vector& sums : key_sums_) sum += sums[n];
+      std::fill_n(&reach[n * r_.P], r_.P, sum);
+    }
+    noise_.shift(h_, reach, u_.underflow);
+  }
+
+  void chunk(Index first, Index tokens) {
+    const Index rows = tokens * r_.R;
+    auto [keys, queries] = turned_back(first, tokens);
+    noise_.store_pairs(keys, r_.S, rows, 0);
+    Vector weights(rows);
+    for (Index row = 0; row < rows; ++row) weights[row] = weight_[first + row / r_.R];
+    broadcast(keys, weights, [](double& key, double weight) { key *= weight; });
+    const double summed = u_.operand + std::sqrt(r_.N) * u_.accumulator;
+    noise_.scale_pairs(keys, r_.S, rows, summed, 0, u_.underflow);
+    noise_.store_pairs(queries, r_.S, rows, r_.N);
+    queries = transposed(queries.data(), r_.N, rows);
+
+    const Vector decay = decays(first, tokens), x = rows_of(x_, first, tokens, r_.R * r_.P);
+    Vector state = h_, y(x.size()), since_start(tokens);
+    noise_.scale_pairs(state, r_.S, r_.P, u_.operand + std::sqrt(chunk_terms_) * u_.accumulator, 0,
+                       u_.underflow);
+    multiply_add(queries.data(), state.data(), y.data(), rows, r_.N, r_.P);
+    for (Index t = 0; t < tokens; ++t) since_start[t] = decay[(t + 1) * (tokens + 1)];
+    scale_tokens(y, since_start.data(), tokens);
+
+    add_scores(queries, keys, decay, x, y);
+    noise_.accumulate(y, chunk_terms_);
+    subtract_look_ahead(first, tokens, x, y);
+    noise_.accumulate(y, chunk_terms_ + r_.N);
+    std::ranges::copy(y, &y_[first * r_.R * r_.P]);
+    update_state(keys, decay, x, tokens);
+  }
+
+  const Recurrence<double>& r_;
+  Noise& noise_;
+  const Noise::Units& u_;
+  Index chunk_terms_;
+  Vector x_, y_, h_;
+  Vector alpha_, key_factor_, query_factor_, weight_, look_ahead_;  // [T]
+  Vector turn_, final_turn_;                                        // [T,S], [S]
+  double first_tap_ = 0;
+  std::vector<Vector> key_sums_;  // of the last few chunks
+};
+
+}  // namespace
+
+Solution<double> noisy_scan(const Recurrence<double>& recurrence, Noise& noise) {
+  return NoisyScan(recurrence, noise).solve();
+}
+
+}  // namespace mambacheck::reference

@@ -1,0 +1,137 @@
+#include "reference/budget/perturbation.hpp"
+
+#include <limits>
+
+#include "reference/budget/noise.hpp"
+#include "reference/memory.hpp"
+
+namespace mambacheck::reference {
+namespace {
+
+// With 8 runs the estimate of sigma is rough enough to fail correct kernels; with 32 it is not.
+constexpr Index kRuns = 32;
+constexpr Index kElementsATask = 4096;
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
+// The leading 16 bits of a double: its whole range, to 3%. That is plenty for a spread.
+std::uint16_t compress(double deviation) {
+  const double finite = std::isfinite(deviation) ? deviation : kInfinity;
+  return (std::bit_cast<std::uint64_t>(finite) + (std::uint64_t{1} << 47)) >> 48;
+}
+
+double expand(std::uint16_t bits) { return std::bit_cast<double>(std::uint64_t{bits} << 48); }
+
+using Deviations = std::vector<std::vector<std::uint16_t>>;  // [run][element]
+
+double root_mean_square(const Deviations& deviations, Index element) {
+  double largest = 0, sum = 0;
+  for (const auto& run : deviations) largest = std::max(largest, std::abs(expand(run[element])));
+  if (largest < 0x1p-1000 || largest == kInfinity) return largest;
+  const double scale = 1 / largest;
+  for (const auto& run : deviations) {
+    const double scaled = expand(run[element]) * scale;
+    sum += scaled * scaled;
+  }
+  return largest * std::sqrt(sum / kRuns);
+}
+
+std::map<std::string, Deviations> deviations_of(const Case& problem, const Fields<double>& inputs,
+                                                const Contract& contract, const Truth& truth,
+                                                Draws draws, Progress& progress) {
+  std::map<std::string, Deviations> all;
+  for (const auto& item : truth) all[item.first].resize(kRuns);
+  const Layout layout = problem.layout();
+  const double shrink = 1 / Noise::magnification(contract);
+  parallel_for(kRuns, [&](Index run) {
+    Noise noise(contract, draws, run);
+    const Fields<double> results = Rung<double>::evaluate(problem, inputs, noise);
+    for (const TensorSpec& spec : layout) {
+      if (!spec.is_result()) continue;
+      const std::vector<double>& noisy = results.at(spec.name);
+      const std::vector<DoubleDouble>& exact = truth.at(spec.name);
+      std::vector<std::uint16_t>& deviations = all.at(spec.name)[run];
+      deviations.resize(noisy.size());
+      const bool angle = spec.quantity == Quantity::state_angle;
+      for (std::size_t i = 0; i < noisy.size(); ++i) {
+        const double deviation = noisy[i] - exact[i].hi;
+        deviations[i] = compress(shrink * (angle ? Math<double>::wrap(deviation) : deviation));
+      }
+    }
+    progress.advance();
+  });
+  return all;
+}
+
+double gain_spread(const std::vector<DoubleDouble>& truth, const std::vector<double>& sigma,
+                   const Deviations& deviations, const Contract& contract) {
+  std::vector<double> weights(truth.size());
+  double total = 0;
+  for (std::size_t i = 0; i < truth.size(); ++i) {
+    const double deviation = gain_deviation(truth[i].hi, sigma[i], contract);
+    if (!std::isfinite(deviation)) continue;
+    const double ratio = truth[i].hi / deviation;
+    weights[i] = ratio / deviation;
+    total += ratio * ratio;
+  }
+  if (total == 0) return 0;
+  std::vector<double> gains(kRuns);
+  parallel_for(kRuns, [&](Index run) {
+    double sum = 0;
+    for (std::size_t i = 0; i < weights.size(); ++i) {
+      if (weights[i] != 0) sum += weights[i] * expand(deviations[run][i]);
+    }
+    gains[run] = sum / total;
+  });
+  double sum = 0;
+  for (const double gain : gains) sum += gain * gain;
+  return std::sqrt(sum / kRuns);
+}
+
+}  // namespace
+
+double gain_deviation(double truth, double sigma, const Contract& contract) {
+  return sigma + std::abs(truth) * unit_roundoff(contract.narrow) / 2 +
+         std::max(contract.underflow, 0x1p-500);
+}
+
+std::map<std::string, Spread, std::less<>> perturbation_spreads(const Case& problem,
+                                                                const Contract& contract,
+                                                                const Truth& truth,
+                                                                bool repetitive) {
+  std::vector<Draws> kinds = {Draws::independent};
+  if (repetitive) kinds.push_back(Draws::by_value);
+  const double for_each_result =
+      2.0 * kRuns * kinds.size() + 48 + 16.0 * std::min<Index>(thread_count(), kRuns);
+  require_memory(8 * input_count(problem) + for_each_result * result_count(problem),
+                 "the error budget");
+
+  Progress progress("budget", kRuns * std::ssize(kinds));
+  const Fields<double> inputs = to_fields<double>(problem.inputs);
+  std::vector<std::map<std::string, Deviations>> families;
+  families.reserve(kinds.size());
+  for (const Draws draws : kinds)
+    families.push_back(deviations_of(problem, inputs, contract, truth, draws, progress));
+
+  std::map<std::string, Spread, std::less<>> spreads;
+  for (const auto& [name, values] : truth) {
+    Spread& spread = spreads[name];
+    const Index size = std::ssize(values);
+    spread.sigma.resize(size);
+    for (const auto& family : families) {
+      const Deviations& deviations = family.at(name);
+      parallel_for((size + kElementsATask - 1) / kElementsATask, [&](Index task) {
+        for (Index i = task * kElementsATask; i < std::min(size, (task + 1) * kElementsATask);
+             ++i) {
+          spread.sigma[i] = std::max(spread.sigma[i], root_mean_square(deviations, i));
+        }
+      });
+    }
+    for (const auto& family : families) {
+      spread.gain =
+          std::max(spread.gain, gain_spread(values, spread.sigma, family.at(name), contract));
+    }
+  }
+  return spreads;
+}
+
+}  // namespace mambacheck::reference

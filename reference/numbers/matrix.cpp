@@ -1,0 +1,83 @@
+#include "reference/numbers/matrix.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <numeric>
+
+namespace mambacheck::reference {
+namespace {
+
+struct Product {
+  const double* a;
+  const double* b;
+  double* c;
+  Index rows, depth, columns;
+
+  // Keeps a block of c in registers, over the depths from first to last.
+  template <int kRows, int kColumns>
+  void tile(Index row, Index column, Index first, Index last) const {
+    double sums[kRows][kColumns];
+    for (int i = 0; i < kRows; ++i)
+      std::copy_n(c + (row + i) * columns + column, kColumns, sums[i]);
+    for (Index k = first; k < last; ++k) {
+#pragma GCC unroll 4
+      for (int i = 0; i < kRows; ++i) {
+        const double factor = a[(row + i) * depth + k];
+#pragma omp simd
+        for (int j = 0; j < kColumns; ++j) {
+          sums[i][j] = std::fma(factor, b[k * columns + column + j], sums[i][j]);
+        }
+      }
+    }
+    for (int i = 0; i < kRows; ++i)
+      std::copy_n(sums[i], kColumns, c + (row + i) * columns + column);
+  }
+
+  // Does as many strips of this width as fit, and returns the next column.
+  template <int kColumns>
+  Index strips(Index column, Index first, Index last) const {
+    for (; column + kColumns <= columns; column += kColumns) {
+      Index row = 0;
+      for (; row + 4 <= rows; row += 4) tile<4, kColumns>(row, column, first, last);
+      for (; row < rows; ++row) tile<1, kColumns>(row, column, first, last);
+    }
+    return column;
+  }
+};
+
+// Eight partial sums, whatever the vector width.
+template <class Term>
+double sum_of(Index size, Term term) {
+  std::array<double, 8> sums = {};
+  Index i = 0;
+  for (; i + 8 <= size; i += 8) {
+    for (int j = 0; j < 8; ++j) sums[j] += term(i + j);
+  }
+  for (; i < size; ++i) sums[0] += term(i);
+  return std::accumulate(sums.begin(), sums.end(), 0.0);
+}
+
+}  // namespace
+
+double dot(const double* a, const double* b, Index size) {
+  return sum_of(size, [=](Index i) { return a[i] * b[i]; });
+}
+
+double magnitude_sum(const double* values, Index size) {
+  return sum_of(size, [=](Index i) { return std::abs(values[i]); });
+}
+
+void multiply_add(const double* a, const double* b, double* c, Index rows, Index depth,
+                  Index columns) {
+  vectorised([product = Product{a, b, c, rows, depth, columns}] {
+    constexpr Index kDepthInCache = 128;
+    for (Index first = 0; first < product.depth; first += kDepthInCache) {
+      const Index last = std::min(first + kDepthInCache, product.depth);
+      const Index wide = product.strips<16>(0, first, last);
+      product.strips<1>(product.strips<4>(wide, first, last), first, last);
+    }
+  });
+}
+
+}  // namespace mambacheck::reference

@@ -1,0 +1,49 @@
+// Compact row-major matrices. Each element of a product is summed in order, so that the result does
+// not depend on the vector width or on how rows are shared among threads.
+#pragma once
+
+#include <algorithm>
+#include <vector>
+
+#include "core/tensor.hpp"
+#include "reference/numbers/vectorised.hpp"
+
+namespace mambacheck::reference {
+
+// c [rows, columns] += a [rows, depth] b [depth, columns]
+void multiply_add(const double* a, const double* b, double* c, Index rows, Index depth,
+                  Index columns);
+
+double dot(const double* a, const double* b, Index size);
+double magnitude_sum(const double* values, Index size);
+
+template <class T>
+void multiply_add(const T* a, const T* b, T* c, Index rows, Index depth, Index columns) {
+  vectorised<T>([=] {
+    T term;
+    for (Index i = 0; i < rows; ++i) {
+      for (Index k = 0; k < depth; ++k) {
+        const T factor = a[i * depth + k];
+        for (Index j = 0; j < columns; ++j) {
+          term = factor * b[k * columns + j];
+          c[i * columns + j] += term;
+        }
+      }
+    }
+  });
+}
+
+template <class T>
+std::vector<T> transposed(const T* matrix, Index rows, Index columns) {
+  std::vector<T> result(rows * columns);
+  for (Index first = 0; first < rows; first += 8) {  // a cache line of the result at a time
+    for (Index j = 0; j < columns; ++j) {
+      for (Index i = first; i < std::min(first + 8, rows); ++i) {
+        result[j * rows + i] = matrix[i * columns + j];
+      }
+    }
+  }
+  return result;
+}
+
+}  // namespace mambacheck::reference

@@ -1,0 +1,40 @@
+// The Mamba-3 recurrence for one head of one sequence, onto which every profile is mapped:
+//
+//   alpha_t = exp(adt_t)    beta_t = (1 - lam_t) dt_t alpha_t    gamma_t = lam_t dt_t
+//   W_t     = sum_r B_t[r] (outer) x_t[r]
+//   h_t     = Rot(phi_t) (alpha_t h_{t-1} + beta_t W_{t-1}) + gamma_t W_t
+//   y_t[r]  = C_t[r] . h_t
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "core/tensor.hpp"
+
+namespace mambacheck::reference {
+
+template <class Real>
+struct Recurrence {
+  Index T, R, N, P, S;  // N is even. Pair k is the channels 2k and 2k + 1, and the first S turn.
+  std::vector<Real> x = {};          // [T,R,P]
+  std::vector<Real> B = {}, C = {};  // [T,R,N]
+  std::vector<Real> dt = {}, adt = {}, lam = {};
+  std::vector<Real> one_minus_lam = {};  // apart, because it is tiny where lam is near 1
+  std::vector<Real> phi = {};            // [T,S]
+  std::vector<Real> h = {}, write = {};  // [N,P], before the first token
+  // [S]. Where a kernel starts its summed angle. It has no effect but on that kernel's rounding.
+  std::vector<Real> start_angle = {};
+};
+
+template <class Real>
+struct Solution {
+  std::vector<Real> y;     // [T,R,P]
+  std::vector<Real> h;     // [N,P], after the last token
+  std::vector<Real> turn;  // [S], the sum of phi, give or take whole turns
+};
+
+// A way to evaluate a recurrence of at least one token.
+template <class Real>
+using Form = std::function<Solution<Real>(const Recurrence<Real>&)>;
+
+}  // namespace mambacheck::reference

@@ -1,0 +1,3 @@
+#include "reference/rungs/rung.hpp"
+
+template struct mambacheck::reference::Rung<mambacheck::reference::DoubleDouble>;

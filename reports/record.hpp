@@ -1,0 +1,68 @@
+// What was found. Renderers work from these records alone.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "core/recipe.hpp"
+
+namespace mambacheck {
+
+enum class Verdict : std::uint8_t { pass, fail, inconclusive, skipped };
+
+// One statistic over its limit. Above 1 fails.
+struct Score {
+  std::string check;
+  double ratio = 0;
+  std::string place = {};   // such as "out[b=0, T=63, H=1, P=5]"
+  std::string detail = {};  // the numbers behind the ratio
+};
+
+// The comparison of one tensor.
+struct Finding {
+  std::string tensor;
+  std::vector<Score> scores;
+  // The share of elements whose limit is larger than their own size.
+  double swamped = 0;
+  std::string context = {};  // which run this was, where a property makes several
+
+  [[nodiscard]] const Score& worst() const;
+  [[nodiscard]] Verdict verdict() const;
+};
+
+struct Outcome {
+  std::vector<Finding> findings = {};  // the first decides whether the case is conclusive
+  std::string skipped = {};            // why nothing was compared
+  std::string error = {};              // what the implementation reported, if it failed to run
+  std::string contract = {};           // the terms that differ from the defaults
+  std::vector<std::string> notes = {};
+
+  [[nodiscard]] Verdict verdict() const;
+  // The first that fails, or else the one with the highest ratio. Null if there are none.
+  [[nodiscard]] const Finding* decisive() const;
+  void add(const std::vector<Finding>& more, const std::string& context = {});
+};
+
+struct CaseRecord {
+  std::string property;
+  Recipe recipe;
+  Outcome outcome;
+
+  [[nodiscard]] std::string id() const;
+};
+
+class Tally {
+ public:
+  void add(Verdict verdict) { ++counts_.at(static_cast<std::size_t>(verdict)); }
+  [[nodiscard]] int operator[](Verdict verdict) const {
+    return counts_.at(static_cast<std::size_t>(verdict));
+  }
+  Tally& operator+=(const Tally& other);
+
+ private:
+  std::array<int, 4> counts_ = {};
+};
+
+}  // namespace mambacheck

@@ -1,0 +1,223 @@
+#include "reports/terminal.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "core/text.hpp"
+
+namespace mambacheck {
+namespace {
+
+using Row = std::vector<std::string>;
+using Records = std::vector<const CaseRecord*>;
+
+constexpr std::size_t kFailuresInFull = 3;  // for each property
+
+const char* word(Verdict verdict) {
+  return std::array{"PASS", "FAIL", "INCONCLUSIVE", "SKIPPED"}.at(
+      static_cast<std::size_t>(verdict));
+}
+
+std::string ratio_text(double ratio) {
+  return ratio < 100 ? fmt::format("{:.2f}", ratio) : fmt::format("{:.1e}", ratio);
+}
+
+std::string line(std::string_view indent, std::string_view text) {
+  return fmt::format("{}{}\n", indent, printable(text));
+}
+
+std::string explain_failure(const Finding& finding, std::string_view indent) {
+  std::string text;
+  if (!finding.context.empty()) text += line(indent, finding.context);
+  for (const Score& score : finding.scores) {
+    if (score.ratio <= 1) continue;
+    text += line(indent, fmt::format("{} is {} times its limit at {}: {}", score.check,
+                                     ratio_text(score.ratio), score.place, score.detail));
+  }
+  return text;
+}
+
+std::string explain_failure(const Outcome& outcome, std::string_view indent) {
+  if (!outcome.error.empty()) return line(indent, "the implementation reported: " + outcome.error);
+  return explain_failure(*outcome.decisive(), indent);
+}
+
+template <class Keep>
+Records filtered(const Records& records, Keep keep) {
+  Records kept;
+  std::ranges::copy_if(records, std::back_inserter(kept), keep);
+  return kept;
+}
+
+Records with_verdict(const Records& records, Verdict verdict) {
+  return filtered(records,
+                  [=](const CaseRecord* record) { return record->outcome.verdict() == verdict; });
+}
+
+const Score* worst_of(const Records& records) {
+  const Score* worst = nullptr;
+  for (const CaseRecord* record : records) {
+    for (const Finding& finding : record->outcome.findings) {
+      if (worst == nullptr || finding.worst().ratio > worst->ratio) worst = &finding.worst();
+    }
+  }
+  return worst;
+}
+
+Row summary_row(const std::string& property, Path path, const Records& records) {
+  Row row = {property, std::string(name(path))};
+  for (const Verdict verdict :
+       {Verdict::pass, Verdict::fail, Verdict::inconclusive, Verdict::skipped}) {
+    const std::size_t count = with_verdict(records, verdict).size();
+    row.push_back(count == 0 ? "." : std::to_string(count));
+  }
+  for (const Precision precision : kPrecisions) {
+    const Score* worst = worst_of(
+        filtered(records, [=](const CaseRecord* r) { return r->recipe.precision == precision; }));
+    row.push_back(worst != nullptr ? ratio_text(worst->ratio) : ".");
+  }
+  const Score* worst = worst_of(records);
+  row.push_back(worst != nullptr ? worst->place : "");
+  return row;
+}
+
+// A line for each distinct, non-empty text(record), with its count.
+template <class Text>
+std::string counted(const Records& records, std::string_view label, Text text) {
+  std::map<std::string, int> counts;
+  for (const CaseRecord* record : records) ++counts[text(*record)];
+  counts.erase("");
+  std::string lines;
+  for (const auto& [what, count] : counts) {
+    lines +=
+        line("  ", fmt::format("{} ({} case{}): {}", label, count, count == 1 ? "" : "s", what));
+  }
+  return lines;
+}
+
+std::string contracts(const Records& records) {
+  std::map<std::string, std::set<Precision>> users;
+  for (const CaseRecord* record : records)
+    users[record->outcome.contract].insert(record->recipe.precision);
+  users.erase("");
+  std::string lines;
+  for (const auto& [terms, precisions] : users) {
+    std::vector<std::string> names;
+    for (const Precision precision : precisions) names.emplace_back(name(precision));
+    lines += line("  ", fmt::format("declared for {}: {}", join(names), terms));
+  }
+  return lines;
+}
+
+std::string failures(const Records& of_property) {
+  const Records failed = with_verdict(of_property, Verdict::fail);
+  std::string text;
+  for (std::size_t i = 0; i < std::min(failed.size(), kFailuresInFull); ++i) {
+    // Spread over the list, so that they differ in more than their path.
+    const CaseRecord& record =
+        *failed[i * failed.size() / std::min(failed.size(), kFailuresInFull)];
+    text += line("\n  FAIL  ", record.id()) + explain_failure(record.outcome, "        ");
+  }
+  if (failed.size() > kFailuresInFull) {
+    text += fmt::format("\n  {} more cases of {} failed; --verbose lists them\n",
+                        failed.size() - kFailuresInFull, failed[0]->property);
+  }
+  return text;
+}
+
+}  // namespace
+
+std::string render_table(const std::vector<Row>& rows, std::string_view indent) {
+  std::vector<std::size_t> widths;
+  for (const Row& row : rows) {
+    widths.resize(std::max(widths.size(), row.size()));
+    for (std::size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], row[i].size());
+  }
+  std::string text;
+  for (const Row& row : rows) {
+    std::string cells;
+    for (std::size_t i = 0; i < row.size(); ++i) cells += fmt::format("{:{}}  ", row[i], widths[i]);
+    cells.erase(cells.find_last_not_of(' ') + 1);
+    text += line(indent, cells);
+  }
+  return text;
+}
+
+std::string render_outcome(const std::string& title, const Outcome& outcome) {
+  constexpr std::string_view kIndent = "    ";
+  std::string text = line("", fmt::format("{}  {}", word(outcome.verdict()), title));
+  if (!outcome.skipped.empty()) text += line(kIndent, outcome.skipped);
+
+  // A property may compare a tensor many times. Its worst comparison stands for them.
+  std::vector<const Finding*> shown;
+  for (const Finding& finding : outcome.findings) {
+    const auto same = std::ranges::find(shown, finding.tensor, &Finding::tensor);
+    if (same == shown.end()) {
+      shown.push_back(&finding);
+    } else if (finding.worst().ratio > (*same)->worst().ratio) {
+      *same = &finding;
+    }
+  }
+  std::vector<Row> rows = {{"tensor", "verdict", "error/limit", "check", "swamped", "worst at"}};
+  for (const Finding* finding : shown) {
+    const Score& worst = finding->worst();
+    rows.push_back({finding->tensor, word(finding->verdict()), ratio_text(worst.ratio), worst.check,
+                    fmt::format("{:.0f}%", 100 * finding->swamped), worst.place});
+  }
+  if (!shown.empty()) text += render_table(rows, kIndent);
+  if (outcome.verdict() == Verdict::fail) text += explain_failure(outcome, kIndent);
+  if (outcome.verdict() == Verdict::inconclusive) {
+    text += line(
+        kIndent,
+        "rounding alone could change too many elements by their whole size, so a fault could hide");
+  }
+  if (!outcome.contract.empty()) text += line(kIndent, "declared: " + outcome.contract);
+  for (const std::string& note : outcome.notes) text += line(kIndent, note);
+  return text;
+}
+
+std::string render_check(const std::string& implementation, std::span<const CaseRecord> records) {
+  Records all;
+  std::vector<std::string> properties;
+  for (const CaseRecord& record : records) {
+    all.push_back(&record);
+    if (std::ranges::count(properties, record.property) == 0) properties.push_back(record.property);
+  }
+
+  std::vector<Row> rows = {{"property", "path", "pass", "fail", "inconcl", "skip"}};
+  for (const Precision precision : kPrecisions) rows[0].emplace_back(name(precision));
+  rows[0].emplace_back("worst at");
+  std::string failed;
+  for (const std::string& property : properties) {
+    const Records of_property =
+        filtered(all, [&](const CaseRecord* record) { return record->property == property; });
+    for (const Path path : kPaths) {
+      const Records cell = filtered(
+          of_property, [=](const CaseRecord* record) { return record->recipe.path == path; });
+      if (!cell.empty()) rows.push_back(summary_row(property, path, cell));
+    }
+    failed += failures(of_property);
+  }
+
+  return line("",
+              implementation + ": the worst error over its limit, by precision; above 1 fails") +
+         render_table(rows, "  ") + contracts(all) +
+         counted(all, "skipped", [](const CaseRecord& record) { return record.outcome.skipped; }) +
+         counted(with_verdict(all, Verdict::inconclusive), "inconclusive",
+                 [](const CaseRecord& record) {
+                   return "the budget swamps the signal in the regime " + record.recipe.regime;
+                 }) +
+         counted(all, "note",
+                 [](const CaseRecord& record) { return join(record.outcome.notes, "; "); }) +
+         failed;
+}
+
+std::string render_tally(const Tally& tally) {
+  return fmt::format("{} passed, {} failed, {} inconclusive, {} skipped\n", tally[Verdict::pass],
+                     tally[Verdict::fail], tally[Verdict::inconclusive], tally[Verdict::skipped]);
+}
+
+}  // namespace mambacheck
