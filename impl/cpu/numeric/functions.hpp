@@ -46,13 +46,13 @@ inline Exponential<Real> split_exponential(Real x) {
   using Bits = std::conditional_t<kIsDouble<Real>, std::uint64_t, std::uint32_t>;
   using Limits = std::numeric_limits<Real>;
   constexpr Bits kBias = Limits::max_exponent - 1;
-  constexpr Real kLowest = -std::numbers::ln2 * kBias;
-  constexpr Real kHighest = std::numbers::ln2 * (kBias + 1.25);
+  // Arguments beyond the limit move to where the exponent is -kBias or kBias + 1. With a constant
+  // for each side, the compiler would evaluate the caller's formula once for each.
+  constexpr Real kLimit = std::numbers::ln2 * (kBias + 0.4), kNudge = 0.2;
   // The high part of log(2) is so short that its multiples are exact.
   constexpr Real kLog2High = 0x1.62e4p-1, kLog2Low = 0x1.7f7d1cf79abcap-20;
 
-  x = x < kLowest ? kLowest : x;
-  x = x > kHighest ? kHighest : x;
+  x = std::abs(x) > kLimit ? std::copysign(kLimit, x) + kNudge : x;
   const Real shifted = x * std::numbers::log2e_v<Real> + kRounder<Real>;
   const Real exponent = shifted - kRounder<Real>;
   const Real r = (x - exponent * kLog2High) - exponent * kLog2Low;
@@ -83,23 +83,19 @@ inline Real silu(Real x) {
   return x / (1 + exponential(-x));
 }
 
-template <class Real>
-struct Turn {
-  Real cos, sin;
-};
-
 // For angles in [-pi, pi]. The angle is narrowed only after its quarter turns are taken out.
 template <class Real>
-inline Turn<Real> turn_of(double angle) {
+inline void cos_and_sin(double angle, Real& cos, Real& sin) {
   constexpr int kTerms = kIsDouble<Real> ? 8 : 4;
   const double quarters = nearest_integer(angle * (2 / std::numbers::pi));
   const auto r = static_cast<Real>(angle - quarters * (std::numbers::pi / 2));
   const Real square = -r * r;
-  const Real cos = 1 + square * taylor<2, 2, kTerms + 1>(square);
-  const Real sin = r + r * square * taylor<3, 2, kTerms>(square);
+  const Real c = 1 + square * taylor<2, 2, kTerms + 1>(square);
+  const Real s = r + r * square * taylor<3, 2, kTerms>(square);
   const auto q = static_cast<Real>(quarters);
   const Real quarter_cos = 1 - std::abs(q), quarter_sin = q * (2 - std::abs(q));
-  return {cos * quarter_cos - sin * quarter_sin, sin * quarter_cos + cos * quarter_sin};
+  cos = c * quarter_cos - s * quarter_sin;
+  sin = s * quarter_cos + c * quarter_sin;
 }
 
 }  // namespace mambacheck::impl::cpu

@@ -15,22 +15,32 @@ template <class Body>
   for (Index i = 0; i < count; ++i) body(i);
 }
 
+// The same for rows that are padded to whole vectors of Real: it runs on into the padding.
+template <class Real, class Body>
+[[gnu::always_inline]] inline void for_padded(Index count, Body body) {
+  for (Index first = 0; first < count; first += kLanes<Real>) {
+#pragma omp simd
+    for (Index lane = 0; lane < kLanes<Real>; ++lane) body(first + lane);
+  }
+}
+
 template <class Real>
 void set_zero(Matrix<Real> matrix) {
   for (Index i = 0; i < matrix.rows; ++i) std::fill_n(matrix[i], matrix.columns, Real{0});
 }
 
+// Both need padding.
 template <class Real>
-void scale_rows(Matrix<Real> from, Real factor, Matrix<Real> to) {
+inline void scale_rows(Matrix<Real> from, Real factor, Matrix<Real> to) {
   for (Index row = 0; row < from.rows; ++row) {
     const Real* source = from[row];
     Real* target = to[row];
-    for_lanes(from.columns, [=](Index i) { target[i] = factor * source[i]; });
+    for_padded<Real>(from.columns, [=](Index i) { target[i] = factor * source[i]; });
   }
 }
 
 template <class Real>
-void add_rows(Matrix<Real> a, Matrix<Real> b, Matrix<Real> to) {
+inline void add_rows(Matrix<Real> a, Matrix<Real> b, Matrix<Real> to) {
   for (Index row = 0; row < a.rows; ++row) {
     const Real* first = a[row];
     const Real* second = b[row];

@@ -1,6 +1,7 @@
 #include "cpu/numeric/tiles.hpp"
 
 #include "cpu/numeric/simd.hpp"
+#include "cpu/runtime/prefetch.hpp"
 
 namespace mambacheck::impl::cpu {
 namespace {
@@ -10,6 +11,7 @@ struct Product {
   Left<Real> left;
   Matrix<Real> right, out;
   Addend<Real> addend;
+  Prefetcher* prefetcher;
 };
 
 // Rows by Vectors sums, which stay in registers.
@@ -92,6 +94,9 @@ HWY_NOINLINE void multiply_tile(const Product<Real>& product, Index row, Index c
 template <int Rows, int Vectors, bool Ragged, class Real>
 void multiply_rows(const Product<Real>& product, Index row, Index column) {
   for (; row + Rows <= product.out.rows; row += Rows) {
+    // Two tiles of four beat six and two, as two rows cannot hide the latency of a multiply-add.
+    if (Rows == 6 && product.out.rows - row == 8) break;
+    if (product.prefetcher != nullptr) product.prefetcher->fetch_some();
     multiply_tile<Rows, Vectors, Ragged>(product, row, column);
   }
   if constexpr (Rows > 1)
@@ -111,20 +116,23 @@ void multiply_columns(const Product<Real>& product, Index column) {
   for (; column + kColumns <= round_up(product.out.columns, kLanes<Real>); column += kColumns) {
     multiply_rows<rows_for(Vectors), Vectors, Ragged>(product, 0, column);
   }
-  if constexpr (kColumns > kLanes<Real>) multiply_columns<Vectors / 2, Ragged>(product, column);
+  if constexpr (kColumns > kLanes<Real>)
+    multiply_columns<(kScalar ? Vectors / 2 : Vectors - 1), Ragged>(product, column);
 }
 
 }  // namespace
 
 template <class Real>
 void multiply(const Left<Real>& left, Matrix<Real> right, Matrix<Real> out,
-              const Addend<Real>& addend) {
-  const Product<Real> product = {left, right, out, addend};
+              const Addend<Real>& addend, Prefetcher* prefetcher) {
+  const Product<Real> product = {left, right, out, addend, prefetcher};
   if (left.depths != nullptr) return multiply_columns<kMostVectors, true>(product, 0);
   multiply_columns<kMostVectors, false>(product, 0);
 }
 
-template void multiply(const Left<float>&, Matrix<float>, Matrix<float>, const Addend<float>&);
-template void multiply(const Left<double>&, Matrix<double>, Matrix<double>, const Addend<double>&);
+template void multiply(const Left<float>&, Matrix<float>, Matrix<float>, const Addend<float>&,
+                       Prefetcher*);
+template void multiply(const Left<double>&, Matrix<double>, Matrix<double>, const Addend<double>&,
+                       Prefetcher*);
 
 }  // namespace mambacheck::impl::cpu

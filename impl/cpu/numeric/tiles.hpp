@@ -6,6 +6,8 @@
 
 namespace mambacheck::impl::cpu {
 
+class Prefetcher;
+
 // A product's left operand. It is read one element at a time, so any layout is as good as another.
 template <class Real>
 struct Left {
@@ -35,9 +37,9 @@ struct Addend {
 };
 
 // out = left * right + addend, where the addend may be out itself. The rows of right, out and the
-// addend must be padded to whole vectors.
+// addend must be padded to whole vectors. The prefetcher gets a turn before each tile.
 template <class Real>
 void multiply(const Left<Real>& left, Matrix<Real> right, Matrix<Real> out,
-              const Addend<Real>& addend = {});
+              const Addend<Real>& addend = {}, Prefetcher* prefetcher = nullptr);
 
 }  // namespace mambacheck::impl::cpu

@@ -33,13 +33,13 @@ struct Matrix {
   }
 };
 
-// Owns its elements, which start out unset. Each row is padded to whole vectors, so that kernels
-// need no tails; what they compute in the padding never reaches a result.
+// Owns its elements, which start out unset. Each row is padded to whole vectors, of floats even if
+// it holds doubles, so that loops need no tails; what they compute there never reaches a result.
 template <class T>
 class Buffer : public Matrix<T> {
  public:
   Buffer(Index rows, Index columns)
-      : Matrix<T>{nullptr, rows, columns, round_up(columns, kLanes<T>)} {
+      : Matrix<T>{nullptr, rows, columns, round_up(columns, kLanes<float>)} {
     if (rows == 0 || columns == 0) return;
     // Aligned by hand, since the aligned allocator is several times slower on small blocks.
     std::size_t space = rows * this->stride * sizeof(T) + kCacheLine;

@@ -36,6 +36,11 @@ struct Slice {
     if (data == nullptr || type != kTypeOf<T> || column_stride != 1) return std::nullopt;
     return Matrix<T>{reinterpret_cast<T*>(data), rows, columns, row_stride};
   }
+  // The same, if its rows are also whole vectors.
+  template <class T>
+  [[nodiscard]] std::optional<Matrix<T>> as_padded_matrix(Index rows, Index columns) const {
+    return columns % kLanes<T> == 0 ? as_matrix<T>(rows, columns) : std::nullopt;
+  }
 };
 
 // `at` holds the leading indices of the first element; the others are 0.
@@ -59,5 +64,13 @@ template <class Real>
 void read(const Slice& from, Matrix<Real> to);
 template <class Real>
 void write(Matrix<Real> from, const Slice& to);
+
+// The caller's own memory if it can stand in for the buffer, or else the buffer, filled from it.
+template <class Real>
+Matrix<Real> view_or_read(const Slice& from, Matrix<Real> buffer) {
+  if (const auto view = from.as_padded_matrix<Real>(buffer.rows, buffer.columns)) return *view;
+  read(from, buffer);
+  return buffer;
+}
 
 }  // namespace mambacheck::impl::cpu

@@ -6,6 +6,27 @@
 
 namespace mambacheck::impl::cpu {
 
+namespace {
+
+// A row for each token, of a tensor [b,T,H,R,*] or [b,T,G,R,*].
+Slice tokens_of(const View& view, const TokenRange& range, Index head_or_group, Index r = 0) {
+  return slice(view, {range.batch, range.begin, head_or_group, r}, 1, 4);
+}
+
+Slice gates_of(const Scan& scan, const TokenRange& range, Index head) {
+  return slice(scan.z, {range.batch, range.begin, head}, 1, 3);
+}
+
+// One row of tokens, of a tensor [b,T,H].
+Slice series_of(const View& view, const TokenRange& range, Index head) {
+  return slice(view, {range.batch, range.begin, head}, 1);
+}
+
+// Of x and out: the other profiles spread x over the ranks, and sum them for out.
+Index stored_ranks(const Scan& scan) { return scan.dense ? scan.R : 1; }
+
+}  // namespace
+
 template <class Real>
 Chunk<Real>::Chunk(const ScanCall& scan, Index most_tokens)
     : B(most_tokens * scan.R, scan.N),
@@ -16,10 +37,12 @@ Chunk<Real>::Chunk(const ScanCall& scan, Index most_tokens)
       phase_(scan, most_tokens),
       dt_(1, most_tokens + 1),
       weights_(3, most_tokens + 1),
-      group_B_(B.rows, scan.N),
-      group_C_(B.rows, scan.N),
-      v_(most_tokens, scan.P),
-      z_(most_tokens, scan.P) {}
+      B_buffer_(B.rows, scan.N),
+      C_buffer_(B.rows, scan.N),
+      v_buffer_(most_tokens, scan.P),
+      z_buffer_(most_tokens, scan.P),
+      group_B_(scan.R),
+      group_C_(scan.R) {}
 
 template <class Real>
 void Chunk<Real>::select(const TokenRange& range) {
@@ -35,35 +58,42 @@ void Chunk<Real>::prepare(Head<Real>& head) {
 }
 
 template <class Real>
-void Chunk<Real>::read_ranks(const View& view, Index head_or_group, Matrix<Real> to) const {
+void Chunk<Real>::expect(const TokenRange& range, Index head) {
+  prefetcher.clear();
+  for (const View* series : {&scan_.dt, &scan_.adt, &scan_.lam}) {
+    prefetcher.add(series_of(*series, range, head), 1, range.count + 1);
+  }
+  prefetcher.add(gates_of(scan_, range, head), range.count, scan_.P);
+  for (Index r = 0; r < stored_ranks(scan_); ++r) {
+    prefetcher.add(tokens_of(scan_.x, range, head, r), range.count, scan_.P);
+    prefetcher.add(tokens_of(scan_.out, range, head, r), range.count, scan_.P);
+  }
+  if (range.begin == range_.begin && group_of(head) == group_) return;
   for (Index r = 0; r < rank(); ++r) {
-    read(slice(view, {range_.batch, range_.begin, head_or_group, r}, 1, 4),
-         all_rows(to).every_nth_row(r, rank()));
+    prefetcher.add(tokens_of(scan_.B, range, group_of(head), r), range.count, scan_.N);
+    prefetcher.add(tokens_of(scan_.C, range, group_of(head), r), range.count, scan_.N);
   }
 }
 
 template <class Real>
 void Chunk<Real>::prepare_weights(Index head) {
   const Index count = tokens() + (range_.ends_segment ? 0 : 1);
-  const auto series = [&](const View& view) {
-    return slice(view, {range_.batch, range_.begin, head}, 1);
-  };
-  read(series(scan_.dt), dt_.column_range(0, count));
-  read(series(scan_.adt), weights_.row_range(0, 1).column_range(0, tokens()));
-  read(series(scan_.lam), weights_.row_range(1, 1).column_range(0, count));
+  read(series_of(scan_.dt, range_, head), dt_.column_range(0, count));
+  read(series_of(scan_.adt, range_, head), weights_.row_range(0, 1).column_range(0, tokens()));
+  read(series_of(scan_.lam, range_, head), weights_.row_range(1, 1).column_range(0, count));
 
   const double* dt = dt_.data;
   Real* alpha = weights_[0];
   Real* gamma = weights_[1];
   Real* tap = weights_[2];
-  for_lanes(tokens(), [=](Index t) { alpha[t] = exponential(alpha[t]); });
+  for_padded<Real>(tokens(), [=](Index t) { alpha[t] = exponential(alpha[t]); });
   if (scan_.lam_is_logit) {
-    for_lanes(count, [=](Index t) {
+    for_padded<Real>(count, [=](Index t) {
       tap[t] = sigmoid(-gamma[t]) * static_cast<Real>(dt[t]);
       gamma[t] = sigmoid(gamma[t]) * static_cast<Real>(dt[t]);
     });
   } else {
-    for_lanes(count, [=](Index t) {
+    for_padded<Real>(count, [=](Index t) {
       tap[t] = (1 - gamma[t]) * static_cast<Real>(dt[t]);
       gamma[t] *= static_cast<Real>(dt[t]);
     });
@@ -77,65 +107,71 @@ void Chunk<Real>::prepare_keys(Head<Real>& head) {
   if (!same_angles) phase_.read_rates(range_.batch, range_.begin, tokens(), head.index);
   phase_.advance(dt_.data, head.angle.data);
 
-  const Index group = head.index / (scan_.H / scan_.G);
-  if (group != group_) {
-    read_ranks(scan_.B, group, group_B_);
-    read_ranks(scan_.C, group, group_C_);
-    group_ = group;
+  const Index group = group_of(head.index);
+  for (Index r = 0; r < rank(); ++r) {
+    if (group != group_) {
+      group_B_[r] = view_or_read(tokens_of(scan_.B, range_, group, r), rank_rows(B_buffer_, r));
+      group_C_[r] = view_or_read(tokens_of(scan_.C, range_, group, r), rank_rows(C_buffer_, r));
+    }
+    phase_.turn(group_B_[r], head.B_bias[r], rank_rows(B, r));
+    phase_.turn(group_C_[r], head.C_bias[r], rank_rows(C, r));
   }
-  for (Index t = 0; t < tokens(); ++t) {
-    add_rows(rows_of(group_B_, t), head.B_bias, rows_of(B, t));
-    add_rows(rows_of(group_C_, t), head.C_bias, rows_of(C, t));
-    phase_.turn(t, rows_of(B, t));
-    phase_.turn(t, rows_of(C, t));
-  }
+  group_ = group;
 }
 
 template <class Real>
 void Chunk<Real>::prepare_values(const Head<Real>& head) {
-  if (scan_.dense) return read_ranks(scan_.x, head.index, x);
-  read(slice(scan_.x, {range_.batch, range_.begin, head.index}, 1, 4), v_.row_range(0, tokens()));
-  for (Index t = 0; t < tokens(); ++t) head.spread_over_ranks(v_[t], rows_of(x, t));
+  if (scan_.dense) {
+    for (Index r = 0; r < rank(); ++r)
+      read(tokens_of(scan_.x, range_, head.index, r), rank_rows(x, r));
+  } else {
+    v_ = view_or_read(tokens_of(scan_.x, range_, head.index), v_buffer_.row_range(0, tokens()));
+    head.spread_over_ranks(v_, x);
+  }
 }
 
 template <class Real>
 void Chunk<Real>::last_unturned_B(const Head<Real>& head, Matrix<Real> to) const {
-  add_rows(rows_of(group_B_, tokens() - 1), head.B_bias, to);
+  for (Index r = 0; r < rank(); ++r) {
+    add_rows(group_B_[r].row_range(tokens() - 1, 1), head.B_bias.row_range(r, 1),
+             to.row_range(r, 1));
+  }
 }
 
-// Leaves the sum over the ranks so far in the token's first row of y.
+// Leaves the sum over the ranks so far in each token's first row of y.
 template <class Real>
-void Chunk<Real>::finish_row(const Head<Real>& head, Index token, Index r) {
-  const Index P = scan_.P;
-  Real* sum = y[token * rank()];
-  Real* row = y[token * rank() + r];
-  if (present(scan_.D)) {
-    const Real* input = x[token * rank() + r];
-    for_lanes(P, [=, skip = head.skip](Index p) { row[p] += skip * input[p]; });
-  }
-  if (present(scan_.norm)) rms_norm(row, head.norm.data, P, scan_.eps);
-  if (present(scan_.z)) {
-    const Real* z = z_[token];
-    const Real* factors = head.mimo_z[r];
-    for_lanes(P, [=](Index p) { row[p] *= silu(z[p] * factors[p]); });
-  }
-  if (present(scan_.mimo_out)) {
-    const Real* factors = head.mimo_out[r];
-    for_lanes(P, [=](Index p) { sum[p] = row[p] * factors[p] + (r > 0 ? sum[p] : 0); });
+void Chunk<Real>::finish_rank(const Head<Real>& head, Index r, Matrix<Real> z) {
+  const Index P = scan_.P, R = rank();
+  const Real skip = head.skip;
+  const Real* mimo_z = head.mimo_z[r];
+  const Real* mimo_out = head.mimo_out[r];
+  for (Index t = 0; t < tokens(); ++t) {
+    const Real* input = x[t * R + r];
+    Real* row = y[t * R + r];
+    Real* sum = y[t * R];
+    if (present(scan_.D)) for_padded<Real>(P, [=](Index p) { row[p] += skip * input[p]; });
+    if (present(scan_.norm)) rms_norm(row, head.norm.data, P, scan_.eps);
+    if (present(scan_.z)) {
+      const Real* gate = z[t];
+      for_padded<Real>(P, [=](Index p) { row[p] *= silu(gate[p] * mimo_z[p]); });
+    }
+    if (r > 0) {
+      for_padded<Real>(P, [=](Index p) { sum[p] += row[p] * mimo_out[p]; });
+    } else if (present(scan_.mimo_out)) {
+      for_padded<Real>(P, [=](Index p) { sum[p] *= mimo_out[p]; });
+    }
   }
 }
 
 template <class Real>
 void Chunk<Real>::finish(const Head<Real>& head) {
-  if (present(scan_.z)) {
-    read(slice(scan_.z, {range_.batch, range_.begin, head.index}, 1, 3), z_.row_range(0, tokens()));
+  if (!scan_.dense) {
+    Matrix<Real> z = z_buffer_.row_range(0, tokens());
+    if (present(scan_.z)) z = view_or_read(gates_of(scan_, range_, head.index), z);
+    for (Index r = 0; r < rank(); ++r) finish_rank(head, r, z);
   }
-  for (Index t = 0; t < tokens(); ++t) {
-    for (Index r = 0; r < rank(); ++r) finish_row(head, t, r);
-  }
-  for (Index r = 0; r < (scan_.dense ? rank() : 1); ++r) {
-    write(all_rows(y).every_nth_row(r, rank()),
-          slice(scan_.out, {range_.batch, range_.begin, head.index, r}, 1, 4));
+  for (Index r = 0; r < stored_ranks(scan_); ++r) {
+    write(rank_rows(y, r), tokens_of(scan_.out, range_, head.index, r));
   }
 }
 

@@ -2,7 +2,10 @@
 // one head's operands for a few tokens, and from its results to the caller's output.
 #pragma once
 
+#include <vector>
+
 #include "cpu/runtime/matrix.hpp"
+#include "cpu/runtime/prefetch.hpp"
 #include "cpu/scan/head.hpp"
 #include "cpu/scan/phase.hpp"
 #include "cpu/scan/scan.hpp"
@@ -23,6 +26,8 @@ class Chunk {
   void select(const TokenRange& range);
   // Fills in the operands, and moves the head's angle to the last token.
   void prepare(Head<Real>& head);
+  // Tells the prefetcher which tokens and head come next.
+  void expect(const TokenRange& range, Index head);
   // Takes y through the skip, the norm and the gate to the output.
   void finish(const Head<Real>& head);
 
@@ -46,13 +51,17 @@ class Chunk {
   // A row for each token and rank. B and C are turned, and a path computes y.
   Buffer<Real> B, C;  // [tokens * R, N]
   Buffer<Real> x, y;  // [tokens * R, P]
+  Prefetcher prefetcher;
 
  private:
-  void read_ranks(const View& view, Index head_or_group, Matrix<Real> to) const;
+  [[nodiscard]] Matrix<Real> rank_rows(Matrix<Real> operand, Index r) const {
+    return all_rows(operand).every_nth_row(r, rank());
+  }
+  [[nodiscard]] Index group_of(Index head) const { return head / (scan_.H / scan_.G); }
   void prepare_weights(Index head);
   void prepare_keys(Head<Real>& head);
   void prepare_values(const Head<Real>& head);
-  void finish_row(const Head<Real>& head, Index token, Index r);
+  void finish_rank(const Head<Real>& head, Index r, Matrix<Real> z);
 
   const ScanCall& scan_;
   TokenRange range_{};
@@ -60,8 +69,10 @@ class Chunk {
   Phase<Real> phase_;
   Buffer<double> dt_;
   Buffer<Real> weights_;
-  Buffer<Real> group_B_, group_C_;  // [tokens * R, N]
-  Buffer<Real> v_, z_;              // [tokens, P]
+  // Inputs are used where they lie if possible, and else converted into these buffers.
+  Buffer<Real> B_buffer_, C_buffer_, v_buffer_, z_buffer_;
+  std::vector<Matrix<Real>> group_B_, group_C_;  // [tokens,N] for each rank
+  Matrix<Real> v_;                               // [tokens,P]
 };
 
 }  // namespace mambacheck::impl::cpu

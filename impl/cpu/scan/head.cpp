@@ -41,11 +41,16 @@ void Head<Real>::read_parameters(const Scan& scan, Index head) {
 }
 
 template <class Real>
-void Head<Real>::spread_over_ranks(const Real* v, Matrix<Real> x) const {
-  for (Index r = 0; r < x.rows; ++r) {
-    const Real* factors = mimo_x[r];
-    Real* row = x[r];
-    for_lanes(x.columns, [=](Index p) { row[p] = v[p] * factors[p]; });
+void Head<Real>::spread_over_ranks(Matrix<Real> v, Matrix<Real> x) const {
+  const Index R = mimo_x.rows;
+  for (Index t = 0; t < v.rows; ++t) {
+    // The first rank comes last, so that one token's v may be the first row of x.
+    for (Index r = R - 1; r >= 0; --r) {
+      const Real* values = v[t];
+      const Real* factors = mimo_x[r];
+      Real* row = x[t * R + r];
+      for_padded<Real>(v.columns, [=](Index p) { row[p] = values[p] * factors[p]; });
+    }
   }
 }
 

@@ -10,8 +10,8 @@ template <class Real>
 struct Head {
   explicit Head(const Scan& scan);
   void read_parameters(const Scan& scan, Index head);
-  // x[r] = v * mimo_x[r], for one token of a scan that is not dense.
-  void spread_over_ranks(const Real* v, Matrix<Real> x) const;
+  // From a row for each token to a row for each token and rank, in a scan that is not dense.
+  void spread_over_ranks(Matrix<Real> v, Matrix<Real> x) const;
 
   Index index = 0;
   Real skip = 0;

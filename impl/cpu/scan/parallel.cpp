@@ -51,25 +51,28 @@ void ParallelForm<Real>::apply_mask(const Chunk<Real>& chunk) {
     const Real both_taps = gamma + chunk.tap()[t + 1];
     for (Index r = 0; r < R; ++r) {
       Real* scores = scores_[t * R + r];
-      for_lanes(rows, [=](Index i) {
+      for_padded<Real>(rows, [=](Index i) {
         const Real later = both_taps * decays[i];
         scores[i] *= token_of[i] > token ? later : gamma;
       });
     }
     scale_rows(chunk.rows_of(chunk.x, t), both_taps * decays[rows - 1],
                chunk.rows_of(weighted_x_, t));
-    for_lanes(rows, [=](Index i) { decays[i] *= token_of[i] >= token ? alpha : 1; });
+    for_padded<Real>(rows, [=](Index i) { decays[i] *= token_of[i] >= token ? alpha : 1; });
   }
 }
 
 template <class Real>
 void ParallelForm<Real>::advance(Chunk<Real>& chunk, Matrix<Real> h) {
   const Matrix<Real> y = chunk.all_rows(chunk.y);
+  Prefetcher* prefetcher = &chunk.prefetcher;
   compute_scores(chunk);
   apply_mask(chunk);
-  multiply(plain(chunk.C), h, y);
-  multiply(transposed(scores_, visible_.data()), chunk.all_rows(chunk.x), y, {y, decays_.data, 1});
-  multiply(transposed(chunk.B), chunk.all_rows(weighted_x_), h, {h, decays_.data + y.rows - 1});
+  multiply(plain(chunk.C), h, y, {}, prefetcher);
+  multiply(transposed(scores_, visible_.data()), chunk.all_rows(chunk.x), y, {y, decays_.data, 1},
+           prefetcher);
+  multiply(transposed(chunk.B), chunk.all_rows(weighted_x_), h, {h, decays_.data + y.rows - 1},
+           prefetcher);
 }
 
 template class ParallelForm<float>;

@@ -20,13 +20,12 @@ constexpr double kLargeStep = kIsDouble<Real> ? kPi : 0x1p30;
 
 double wrap(double angle) { return angle - nearest_integer(angle * (0.5 / kPi)) * (2 * kPi); }
 
-template <Index Step, class Real>
-void turn_pairs(Real* first, Real* second, const Real* cos, const Real* sin, Index pairs) {
-  for_lanes(pairs, [=](Index k) {
-    const Real a = first[k * Step], b = second[k * Step];
-    first[k * Step] = a * cos[k] - b * sin[k];
-    second[k * Step] = a * sin[k] + b * cos[k];
-  });
+double largest_magnitude(const double* values, Index count) {
+  double largest = 0;
+#pragma omp simd reduction(max : largest)
+  for (Index i = 0; i < count; ++i)
+    largest = std::abs(values[i]) > largest ? std::abs(values[i]) : largest;
+  return largest;
 }
 
 }  // namespace
@@ -38,77 +37,87 @@ double wrap_exactly(long double angle) {
 template <class Real>
 Phase<Real>::Phase(const Scan& scan, Index most_tokens)
     : scan_(scan),
-      inputs_(1, most_tokens * scan.S),
-      rates_(1, inputs_.columns),
-      angles_(1, inputs_.columns),
-      cos_(1, inputs_.columns),
-      sin_(1, inputs_.columns) {}
+      inputs_(most_tokens, scan.S),
+      rates_(most_tokens, scan.S),
+      largest_rates_(1, most_tokens),
+      large_steps_(1, scan.S),
+      cos_(most_tokens, scan.S),
+      sin_(most_tokens, scan.S) {}
 
+// A rate is -phi / dt, as the frame turns against the state.
 template <class Real>
 void Phase<Real>::read_rates(Index batch, Index begin, Index tokens, Index head) {
   tokens_ = tokens;
   const Index S = scan_.S;
-  double* inputs = inputs_.data;
-  double* rates = rates_.data;
-  read<double>(slice(scan_.angle, {batch, begin, head}, 1, 3), {inputs, tokens, S, S});
-  // The frame turns by -phi.
-  if (scan_.dense) {
-    for_lanes(tokens * S, [=](Index i) { rates[i] = -inputs[i]; });
-  } else {
-    for_lanes(tokens * S, [=](Index i) { rates[i] = kPi * hyperbolic_tangent(inputs[i]); });
+  read(slice(scan_.angle, {batch, begin, head}, 1, 3), inputs_.row_range(0, tokens));
+  for (Index t = 0; t < tokens; ++t) {
+    const double* inputs = inputs_[t];
+    double* rates = rates_[t];
+    if (scan_.dense) {
+      for_padded<double>(S, [=](Index k) { rates[k] = -inputs[k]; });
+    } else {
+      for_padded<double>(S, [=](Index k) { rates[k] = kPi * hyperbolic_tangent(inputs[k]); });
+    }
+    largest_rates_.data[t] = scan_.dense ? largest_magnitude(rates, S) : kPi;
   }
 }
 
 template <class Real>
-void Phase<Real>::wrap_large_steps(const double* dt) {
-  const Index count = tokens_ * scan_.S;
-  double* steps = angles_.data;
-  Index large = 0;
-  for (Index i = 0; i < count; ++i) large += std::abs(steps[i]) > kLargeStep<Real> ? 1 : 0;
-  if (large == 0) return;
-  for (Index i = 0; i < count; ++i) {
-    if (std::abs(steps[i]) > kLargeStep<Real>) {
-      const long double input = inputs_.data[i];
-      const long double rate = scan_.dense ? -input : kLongPi * std::tanh(input);
-      steps[i] = wrap_exactly(rate * dt[i / scan_.S]);
+void Phase<Real>::form_large_steps(Index token, double dt) {
+  for (Index k = 0; k < scan_.S; ++k) {
+    double& step = large_steps_.data[k];
+    step = rates_[token][k] * dt;
+    if (std::abs(step) > kLargeStep<Real>) {
+      const long double input = inputs_[token][k];
+      step = wrap_exactly((scan_.dense ? -input : kLongPi * std::tanh(input)) * dt);
     }
   }
 }
 
 template <class Real>
 void Phase<Real>::advance(const double* dt, double* angle) {
-  const Index S = scan_.S;
   for (Index t = 0; t < tokens_; ++t) {
-    scale_rows<double>({rates_.data + t * S, 1, S, S}, dt[t], {angles_.data + t * S, 1, S, S});
+    const bool large = largest_rates_.data[t] * std::abs(dt[t]) > kLargeStep<Real>;
+    if (large) form_large_steps(t, dt[t]);
+    const double* rates = large ? large_steps_.data : rates_[t];
+    const double time = large ? 1 : dt[t];
+    Real* cos = cos_[t];
+    Real* sin = sin_[t];
+    for_padded<Real>(scan_.S, [=](Index k) {
+      angle[k] = wrap(angle[k] + rates[k] * time);
+      cos_and_sin(angle[k], cos[k], sin[k]);
+    });
   }
-  wrap_large_steps(dt);
-  for (Index t = 0; t < tokens_; ++t) {
-    double* row = angles_.data + t * S;
-    for_lanes(S, [=](Index k) { row[k] = angle[k] = wrap(angle[k] + row[k]); });
+}
+
+// Pair k is the channels k * Step and k * Step + gap.
+template <class Real>
+template <Index Step>
+void Phase<Real>::turn_pairs(Matrix<Real> from, const Real* bias, Matrix<Real> to) const {
+  const Index S = scan_.S, N = scan_.N;
+  const Index gap = Step == 1 ? N / 2 : 1;
+  // The leading vectors hold only pairs. The rest get their bias first, and any pairs among them
+  // later.
+  const Index paired = (2 * S == N ? N : S * Step) / kLanes<Real> * kLanes<Real>;
+  for (Index t = 0; t < from.rows; ++t) {
+    const Real* source = from[t];
+    const Real* cos = cos_[t];
+    const Real* sin = sin_[t];
+    Real* target = to[t];
+    for_padded<Real>(N - paired,
+                     [=](Index n) { target[paired + n] = source[paired + n] + bias[paired + n]; });
+    for_lanes(S, [=](Index k) {
+      const Index i = k * Step, j = i + gap;
+      const Real a = source[i] + bias[i], b = source[j] + bias[j];
+      target[i] = a * cos[k] - b * sin[k];
+      target[j] = a * sin[k] + b * cos[k];
+    });
   }
-  const double* angles = angles_.data;
-  Real* cos = cos_.data;
-  Real* sin = sin_.data;
-  for_lanes(tokens_ * S, [=](Index i) {
-    const auto [c, s] = turn_of<Real>(angles[i]);
-    cos[i] = c;
-    sin[i] = s;
-  });
 }
 
 template <class Real>
-void Phase<Real>::turn(Index token, Matrix<Real> rows) const {
-  const Index S = scan_.S;
-  const Real* cos = cos_.data + token * S;
-  const Real* sin = sin_.data + token * S;
-  for (Index r = 0; r < rows.rows; ++r) {
-    Real* row = rows[r];
-    if (scan_.split_pairs) {
-      turn_pairs<1>(row, row + scan_.N / 2, cos, sin, S);
-    } else {
-      turn_pairs<2>(row, row + 1, cos, sin, S);
-    }
-  }
+void Phase<Real>::turn(Matrix<Real> from, const Real* bias, Matrix<Real> to) const {
+  scan_.split_pairs ? turn_pairs<1>(from, bias, to) : turn_pairs<2>(from, bias, to);
 }
 
 template class Phase<float>;

@@ -18,17 +18,20 @@ class Phase {
   void read_rates(Index batch, Index begin, Index tokens, Index head);
   // Moves a head's angle over those tokens, and notes the turn at each.
   void advance(const double* dt, double* angle);
-  // Turns the pairs of some rows, of B or C, into the frame of a token.
-  void turn(Index token, Matrix<Real> rows) const;
+  // Adds the bias to each token's row of B or C, and turns it into that token's frame.
+  void turn(Matrix<Real> from, const Real* bias, Matrix<Real> to) const;
 
  private:
-  void wrap_large_steps(const double* dt);
+  void form_large_steps(Index token, double dt);
+  template <Index Step>
+  void turn_pairs(Matrix<Real> from, const Real* bias, Matrix<Real> to) const;
 
   const Scan& scan_;
   Index tokens_ = 0;
-  // Each is [tokens,S] in one row, so that short rows still fill vectors.
-  Buffer<double> inputs_, rates_, angles_;
-  Buffer<Real> cos_, sin_;
+  Buffer<double> inputs_, rates_;  // [tokens,S]
+  Buffer<double> largest_rates_;   // [1,tokens]
+  Buffer<double> large_steps_;     // [1,S]
+  Buffer<Real> cos_, sin_;         // [tokens,S]
 };
 
 }  // namespace mambacheck::impl::cpu

@@ -25,7 +25,7 @@ void RecurrentForm<Real>::advance(Chunk<Real>& chunk, Matrix<Real> h) {
     if (t > 0) weigh(t - 1, alpha * chunk.tap()[t], 0);
     weigh(t, chunk.gamma()[t], earlier);
     update(alpha, t - earlier, 1 + earlier);
-    multiply(plain(chunk.rows_of(chunk.C, t)), h, chunk.rows_of(chunk.y, t));
+    multiply(plain(chunk.rows_of(chunk.C, t)), h, chunk.rows_of(chunk.y, t), {}, &chunk.prefetcher);
   }
   const Real next_tap = chunk.tap()[chunk.tokens()];
   if (next_tap != 0) {

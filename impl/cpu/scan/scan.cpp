@@ -10,14 +10,16 @@
 #include "cpu/scan/parallel.hpp"
 #include "cpu/scan/recurrent.hpp"
 #include "cpu/scan/state.hpp"
+#include "cpu/scan/step.hpp"
 
 namespace mambacheck::impl::cpu {
 namespace {
 
-// Tokens times rank. The work within a chunk grows with it, and the traffic of the state shrinks.
-constexpr Index kChunkRows = 32;
+// A chunk's most tokens, and most tokens times rank. The work within a chunk grows with its size,
+// and the traffic of the state shrinks.
+constexpr Index kChunkTokens = 16, kChunkRows = 32;
 // The states that a thread works on in turn should stay in its second-level cache.
-constexpr Index kStateBytesPerThread = 256 << 10;
+constexpr Index kStateBytesPerThread = 384 << 10;
 // Reading and writing a state costs about as much as so many tokens.
 constexpr Index kTokensPerState = 8;
 
@@ -27,48 +29,62 @@ Index offset_at(const View& offsets, Index i) {
   return *reinterpret_cast<const std::int64_t*>(entry);
 }
 
-// One thread's memory. It takes a block of heads through a segment together, chunk by chunk, so
+// Consecutive heads of one segment.
+struct Task {
+  const Segment& segment;
+  Index first_head, end_head;
+};
+
+// One thread's memory. It takes a task's heads through the segment together, chunk by chunk, so
 // that they share the reading of B, C and the angles.
 template <class Real, class Form>
-class Worker {
+class ChunkWorker {
  public:
-  Worker(const ScanCall& scan, Index chunk_tokens)
+  ChunkWorker(const ScanCall& scan, Index longest)
       : scan_(scan),
-        chunk_tokens_(chunk_tokens),
-        chunk_(scan, chunk_tokens),
-        form_(scan, chunk_tokens),
+        chunk_tokens_(std::clamp<Index>(kChunkRows / scan.R, 1, std::min(kChunkTokens, longest))),
+        chunk_(scan, chunk_tokens_),
+        form_(scan, chunk_tokens_),
         states_(scan) {}
 
-  void run(const Segment& segment, Index first_head, Index end_head) {
-    if (segment.length == 0) {
-      for (Index h = first_head; h < end_head; ++h)
-        copy_state(scan_, h, segment.initial, segment.final);
-      return;
-    }
+  void run(const Task& task) {
+    const auto& [segment, first_head, end_head] = task;
     // With one chunk, each head is done before the next begins.
     const Index slots = segment.length > chunk_tokens_ ? end_head - first_head : 1;
     while (std::ssize(heads_) < slots) heads_.emplace_back(scan_);
 
     for (Index done = 0; done < segment.length; done += chunk_tokens_) {
-      const Index count = std::min(chunk_tokens_, segment.length - done);
-      const bool first = done == 0, last = done + count == segment.length;
-      chunk_.select({segment.batch, segment.begin + done, count, last});
+      const TokenRange range = range_at(segment, done);
+      chunk_.select(range);
       for (Index h = first_head; h < end_head; ++h) {
-        Head<Real>& head = heads_[(h - first_head) % slots];
-        if (first) {
+        Head<Real>& head = heads_[slots > 1 ? h - first_head : 0];
+        if (done == 0) {
           head.read_parameters(scan_, h);
-          states_.read_angle(segment.initial, head);
+          read_angle(segment.initial, head);
         }
         chunk_.prepare(head);
-        if (first) states_.read_h(segment.initial, chunk_.tap()[0], head);
+        if (done == 0) states_.read_h(segment.initial, chunk_.tap()[0], head);
+        if (h + 1 < end_head) {
+          chunk_.expect(range, h + 1);
+        } else if (!range.ends_segment) {
+          chunk_.expect(range_at(segment, done + range.count), first_head);
+        }
         form_.advance(chunk_, head.h);
         chunk_.finish(head);
-        if (last) states_.write_all(chunk_, head, segment.final);
+        if (range.ends_segment) {
+          states_.write_h(chunk_, head, segment.final);
+          write_last_token(chunk_, head, segment.final);
+        }
       }
     }
   }
 
  private:
+  [[nodiscard]] TokenRange range_at(const Segment& segment, Index done) const {
+    const Index count = std::min(chunk_tokens_, segment.length - done);
+    return {segment.batch, segment.begin + done, count, done + count == segment.length};
+  }
+
   const ScanCall& scan_;
   Index chunk_tokens_;
   Chunk<Real> chunk_;
@@ -77,25 +93,59 @@ class Worker {
   std::vector<Head<Real>> heads_;
 };
 
+template <class Real>
+class StepWorker {
+ public:
+  StepWorker(const ScanCall& scan, Index /*longest*/)
+      : scan_(scan), chunk_(scan, 1), head_(scan), step_(scan) {}
+
+  void run(const Task& task) {
+    const Segment& segment = task.segment;
+    chunk_.select({segment.batch, segment.begin, 1, true});
+    for (Index h = task.first_head; h < task.end_head; ++h) {
+      head_.read_parameters(scan_, h);
+      read_angle(segment.initial, head_);
+      chunk_.prepare(head_);
+      step_.advance(chunk_, head_, segment);
+      chunk_.finish(head_);
+      write_last_token(chunk_, head_, segment.final);
+    }
+  }
+
+ private:
+  const ScanCall& scan_;
+  Chunk<Real> chunk_;
+  Head<Real> head_;
+  DirectStep<Real> step_;
+};
+
 // A head's arithmetic does not depend on its block, so neither do the bits on the thread count.
-template <class Real, class Form>
-void run_form(const ScanCall& scan, std::span<const Segment> segments) {
+template <class Real, class Worker>
+void run_workers(const ScanCall& scan, std::span<const Segment> segments) {
   Index longest = 1, rows = 0;
   for (const Segment& segment : segments) {
     longest = std::max(longest, segment.length);
     rows += segment.length * scan.R + kTokensPerState;
   }
-  const Index chunk_tokens = std::clamp<Index>(kChunkRows / scan.R, 1, longest);
+
   const Index threads = threads_for(2 * rows * scan.H * scan.N * scan.P);
   const Index state_bytes = scan.H * scan.N * scan.P * Index{sizeof(Real)};
   const Index blocks =
       std::min(scan.H, round_up(divide_up(state_bytes, kStateBytesPerThread), threads));
 
   share_tasks(std::ssize(segments) * blocks, threads, [&](Tasks& tasks) {
-    Worker<Real, Form> worker(scan, chunk_tokens);
-    while (const auto task = tasks.next()) {
-      const Index block = *task % blocks;
-      worker.run(segments[*task / blocks], block * scan.H / blocks, (block + 1) * scan.H / blocks);
+    Worker worker(scan, longest);
+    while (const auto index = tasks.next()) {
+      const Index block = *index % blocks;
+      const Task task = {segments[*index / blocks], block * scan.H / blocks,
+                         (block + 1) * scan.H / blocks};
+      if (task.segment.length > 0) {
+        worker.run(task);
+        continue;
+      }
+      for (Index h = task.first_head; h < task.end_head; ++h) {
+        copy_state(scan, h, task.segment.initial, task.segment.final);
+      }
     }
   });
 }
@@ -119,8 +169,13 @@ std::vector<Segment> sequences_of(const Scan& scan) {
 
 template <class Real>
 void run_scan(const ScanCall& scan, std::span<const Segment> segments) {
-  if (scan.path == MC_PARALLEL) return run_form<Real, ParallelForm<Real>>(scan, segments);
-  run_form<Real, RecurrentForm<Real>>(scan, segments);
+  if (scan.path == MC_PARALLEL) {
+    run_workers<Real, ChunkWorker<Real, ParallelForm<Real>>>(scan, segments);
+  } else if (DirectStep<Real>::applies(scan)) {
+    run_workers<Real, StepWorker<Real>>(scan, segments);
+  } else {
+    run_workers<Real, ChunkWorker<Real, RecurrentForm<Real>>>(scan, segments);
+  }
 }
 
 template void run_scan<float>(const ScanCall&, std::span<const Segment>);

@@ -25,73 +25,32 @@ struct Slices {
   Slice angle, k, v;
 };
 
-// A dense state is stored unturned. This is done in f64: stepping does it at every token, where
-// the rounding of an f32 cosine and sine would pile up.
-template <class Real>
-void turn_back(Head<Real>& head) {
-  for (Index k = 0; k < head.angle.columns; ++k) {
-    const Turn<double> turn = turn_of<double>(head.angle.data[k]);
-    Real* first = head.h[2 * k];
-    Real* second = head.h[2 * k + 1];
-    for_lanes(head.h.columns, [=](Index p) {
-      const double a = first[p], b = second[p];
-      first[p] = static_cast<Real>(a * turn.cos + b * turn.sin);
-      second[p] = static_cast<Real>(b * turn.cos - a * turn.sin);
-    });
-  }
-}
-
 }  // namespace
 
 template <class Real>
-StateTransfer<Real>::StateTransfer(const Scan& scan)
-    : scan_(scan),
-      B_(scan.R, scan.N),
-      v_(1, scan.P),
-      x_(scan.R, scan.P),
-      write_(scan.dense ? scan.N : 0, scan.P) {}
-
-template <class Real>
-void StateTransfer<Real>::read_angle(StateRef from, Head<Real>& head) const {
+void read_angle(StateRef from, Head<Real>& head) {
   read(Slices(from, head.index).angle, head.angle);
-  for (double& angle : std::span(head.angle.data, scan_.S)) {
+  for (double& angle : std::span(head.angle.data, head.angle.columns)) {
     if (std::abs(angle) > std::numbers::pi) angle = wrap_exactly(angle);
   }
 }
 
 template <class Real>
-void StateTransfer<Real>::read_h(StateRef from, Real tap, Head<Real>& head) {
+void read_previous_token(StateRef from, const Head<Real>& head, Real weight, Matrix<Real> B,
+                         Matrix<Real> x) {
   const Slices state(from, head.index);
-  read(state.h, head.h);
-  if (state.write.data != nullptr) {
-    read(state.write, write_);
-    Real* h = head.h.data;
-    const Real* write = write_.data;
-    for_lanes(scan_.N * write_.stride, [=](Index i) { h[i] += tap * write[i]; });
-  } else if (state.k.data != nullptr) {
-    read(state.k, B_);
-    read(state.v, v_);
-    head.spread_over_ranks(v_.data, x_);
-    scale_rows(x_, tap, x_);
-    const Real one = 1;
-    multiply(transposed(B_), x_, head.h, {head.h, &one});
-  }
+  read(state.k, B);
+  head.spread_over_ranks(view_or_read(state.v, x.row_range(0, 1)), x);
+  scale_rows(x, weight, x);
 }
 
 template <class Real>
-void StateTransfer<Real>::write_all(const Chunk<Real>& chunk, Head<Real>& head, StateRef to) {
+void write_last_token(const Chunk<Real>& chunk, const Head<Real>& head, StateRef to) {
   const Slices state(to, head.index);
-  const Index last = chunk.tokens() - 1;
-  if (scan_.dense && state.h.data != nullptr) turn_back(head);
-  write(head.h, state.h);
+  if (state.k.data == nullptr) return;
   write(head.angle, state.angle);
-  write(chunk.rows_of(chunk.B, last), state.k);
+  write(chunk.rows_of(chunk.B, chunk.tokens() - 1), state.k);
   write(chunk.last_v(), state.v);
-  if (state.write.data != nullptr) {
-    chunk.last_unturned_B(head, B_);
-    multiply(transposed(B_), chunk.rows_of(chunk.x, last), write_);
-    write(write_, state.write);
-  }
 }
 
 void copy_state(const Scan& scan, Index head, StateRef from, StateRef to) {
@@ -109,6 +68,72 @@ void copy_state(const Scan& scan, Index head, StateRef from, StateRef to) {
   copy(&Slices::v, 1, scan.P);
 }
 
+template <class Real>
+StateTransfer<Real>::StateTransfer(const Scan& scan)
+    : scan_(scan),
+      B_(scan.R, scan.N),
+      x_(scan.R, scan.P),
+      write_(scan.dense ? scan.N : 0, scan.P),
+      turns_(scan.dense ? 2 : 0, scan.S) {}
+
+template <class Real>
+void StateTransfer<Real>::read_h(StateRef from, Real tap, Head<Real>& head) {
+  const Slices state(from, head.index);
+  read(state.h, head.h);
+  if (state.write.data != nullptr) {
+    const Matrix<Real> write = view_or_read(state.write, write_);
+    for (Index n = 0; n < scan_.N; ++n) {
+      const Real* terms = write[n];
+      Real* row = head.h[n];
+      for_padded<Real>(scan_.P, [=](Index p) { row[p] += tap * terms[p]; });
+    }
+  } else if (state.k.data != nullptr) {
+    read_previous_token(from, head, tap, B_, x_);
+    const Real one = 1;
+    multiply(transposed(B_), x_, head.h, {head.h, &one});
+  }
+}
+
+// A dense state is stored unturned. This is done in f64: stepping does it at every token, where
+// the rounding of an f32 cosine and sine would pile up.
+template <class Real>
+void StateTransfer<Real>::turn_back(Head<Real>& head) {
+  const double* angle = head.angle.data;
+  double* cosines = turns_[0];
+  double* sines = turns_[1];
+  for_padded<double>(scan_.S, [=](Index k) { cos_and_sin(angle[k], cosines[k], sines[k]); });
+  for (Index k = 0; k < scan_.S; ++k) {
+    const double cos = cosines[k], sin = sines[k];
+    Real* first = head.h[2 * k];
+    Real* second = head.h[2 * k + 1];
+    for_padded<Real>(scan_.P, [=](Index p) {
+      const double a = first[p], b = second[p];
+      first[p] = static_cast<Real>(a * cos + b * sin);
+      second[p] = static_cast<Real>(b * cos - a * sin);
+    });
+  }
+}
+
+template <class Real>
+void StateTransfer<Real>::write_h(const Chunk<Real>& chunk, Head<Real>& head, StateRef to) {
+  const Slices state(to, head.index);
+  if (scan_.dense && state.h.data != nullptr) turn_back(head);
+  write(head.h, state.h);
+  if (state.write.data != nullptr) {
+    chunk.last_unturned_B(head, B_);
+    multiply(transposed(B_), chunk.rows_of(chunk.x, chunk.tokens() - 1), write_);
+    write(write_, state.write);
+  }
+}
+
+template void read_angle(StateRef, Head<float>&);
+template void read_angle(StateRef, Head<double>&);
+template void read_previous_token(StateRef, const Head<float>&, float, Matrix<float>,
+                                  Matrix<float>);
+template void read_previous_token(StateRef, const Head<double>&, double, Matrix<double>,
+                                  Matrix<double>);
+template void write_last_token(const Chunk<float>&, const Head<float>&, StateRef);
+template void write_last_token(const Chunk<double>&, const Head<double>&, StateRef);
 template class StateTransfer<float>;
 template class StateTransfer<double>;
 

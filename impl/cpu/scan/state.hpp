@@ -9,23 +9,38 @@
 namespace mambacheck::impl::cpu {
 
 template <class Real>
+void read_angle(StateRef from, Head<Real>& head);
+
+// The turned B [R,N] and the weighted x [R,P] of the token that a turned state ends with.
+template <class Real>
+void read_previous_token(StateRef from, const Head<Real>& head, Real weight, Matrix<Real> B,
+                         Matrix<Real> x);
+
+// The angle, K and V of a turned state, after the last chunk.
+template <class Real>
+void write_last_token(const Chunk<Real>& chunk, const Head<Real>& head, StateRef to);
+
+// For an empty segment.
+void copy_state(const Scan& scan, Index head, StateRef from, StateRef to);
+
+// Moves h, which needs some memory of its own.
+template <class Real>
 class StateTransfer {
  public:
   explicit StateTransfer(const Scan& scan);
 
-  void read_angle(StateRef from, Head<Real>& head) const;
-  // Reads h, and adds the second tap of the first token.
+  // Also adds the second tap of the first token.
   void read_h(StateRef from, Real tap, Head<Real>& head);
-  // After the last chunk. The head's state is of no use afterwards.
-  void write_all(const Chunk<Real>& chunk, Head<Real>& head, StateRef to);
+  // After the last chunk. A dense state's write goes with it, and the head's h is spoilt.
+  void write_h(const Chunk<Real>& chunk, Head<Real>& head, StateRef to);
 
  private:
-  const Scan& scan_;
-  Buffer<Real> B_, v_, x_;  // of one token
-  Buffer<Real> write_;      // [N,P], if the scan is dense
-};
+  void turn_back(Head<Real>& head);
 
-// For an empty segment.
-void copy_state(const Scan& scan, Index head, StateRef from, StateRef to);
+  const Scan& scan_;
+  Buffer<Real> B_, x_;    // of one token
+  Buffer<Real> write_;    // [N,P], if the scan is dense
+  Buffer<double> turns_;  // [2,S]: cosines and sines, likewise
+};
 
 }  // namespace mambacheck::impl::cpu

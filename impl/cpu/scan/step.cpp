@@ -1,0 +1,47 @@
+#include "cpu/scan/step.hpp"
+
+#include "cpu/numeric/dots.hpp"
+#include "cpu/numeric/rows.hpp"
+#include "cpu/numeric/tiles.hpp"
+#include "cpu/runtime/transfer.hpp"
+#include "cpu/scan/state.hpp"
+
+namespace mambacheck::impl::cpu {
+namespace {
+
+// As the caller stores it: [P,N].
+template <class Real>
+std::optional<Matrix<Real>> callers_h(const Scan& scan, StateRef state, Index head) {
+  return slice(state.tensors->h, {state.index, head}, 2, 3).as_padded_matrix<Real>(scan.P, scan.N);
+}
+
+}  // namespace
+
+template <class Real>
+bool DirectStep<Real>::applies(const ScanCall& scan) {
+  return scan.path == MC_STEP && !scan.dense && callers_h<Real>(scan, {&scan.initial, 0}, 0) &&
+         callers_h<Real>(scan, {&scan.final, 0}, 0);
+}
+
+template <class Real>
+DirectStep<Real>::DirectStep(const Scan& scan)
+    : scan_(scan), B_(2 * scan.R, scan.N), weighted_x_(2 * scan.R, scan.P) {}
+
+template <class Real>
+void DirectStep<Real>::advance(Chunk<Real>& chunk, const Head<Real>& head, const Segment& segment) {
+  const Real alpha = chunk.alpha()[0];
+  read_previous_token(segment.initial, head, alpha * chunk.tap()[0], chunk.rows_of(B_, 0),
+                      chunk.rows_of(weighted_x_, 0));
+  scale_rows(chunk.B, Real{1}, chunk.rows_of(B_, 1));
+  scale_rows(chunk.x, chunk.gamma()[0], chunk.rows_of(weighted_x_, 1));
+
+  const Matrix<Real> before = callers_h<Real>(scan_, segment.initial, head.index).value();
+  const Matrix<Real> after = callers_h<Real>(scan_, segment.final, head.index).value();
+  multiply(transposed(weighted_x_), B_, after, {before, &alpha});
+  dot_rows(chunk.C, after, chunk.y);
+}
+
+template class DirectStep<float>;
+template class DirectStep<double>;
+
+}  // namespace mambacheck::impl::cpu

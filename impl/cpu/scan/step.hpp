@@ -1,0 +1,27 @@
+#pragma once
+
+#include "cpu/runtime/matrix.hpp"
+#include "cpu/scan/chunk.hpp"
+#include "cpu/scan/head.hpp"
+#include "cpu/scan/scan.hpp"
+
+namespace mambacheck::impl::cpu {
+
+// One token, straight from the caller's state to the caller's state. A step's time is that of
+// moving h, so this makes no copy of it.
+template <class Real>
+class DirectStep {
+ public:
+  // Whether both of the call's h are turned, of type Real, and in rows of whole vectors.
+  static bool applies(const ScanCall& scan);
+
+  explicit DirectStep(const Scan& scan);
+  // Computes the chunk's y, and the final h.
+  void advance(Chunk<Real>& chunk, const Head<Real>& head, const Segment& segment);
+
+ private:
+  const Scan& scan_;
+  Buffer<Real> B_, weighted_x_;  // [2R,N] and [2R,P]: the token before, then this one
+};
+
+}  // namespace mambacheck::impl::cpu
