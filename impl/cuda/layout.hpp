@@ -3,7 +3,9 @@
 
 #include <cuda_runtime_api.h>
 
+#include <algorithm>
 #include <cstdint>
+#include <initializer_list>
 
 #include "cuda/context.hpp"
 
@@ -17,6 +19,11 @@ __host__ __device__ constexpr int bytes_of(Type type) {
 }
 
 __host__ __device__ inline bool present(const View& view) { return view.data != nullptr; }
+
+inline bool all_of_type(Type type, std::initializer_list<const View*> views) {
+  return std::all_of(views.begin(), views.end(),
+                     [type](const View* view) { return !present(*view) || view->type == type; });
+}
 
 // Whether the tensor has this type, and can be accessed along `axis` in aligned runs of `width`.
 inline bool has_runs(const View& view, Type type, int axis, int width) {

@@ -19,17 +19,19 @@ __device__ double inverse_rms(Size count, double eps, Element element) {
 
 // All the factors of an element that do not depend on y. The gate's fifth axis is the rank: only a
 // dense layer gives it a stride.
+template <class Read = AnyTypes>
 __device__ __forceinline__ float output_gain(const Scan& s, Size row, Size t, Size h, Size r,
                                              Size p) {
-  const float z = load(s.z, row, t, h, p, r) * load_or(1.f, s.mimo_z, h, r, p);
-  const float factor = load_or(1.f, s.mimo_out, h, r, p) * load_or(1.f, s.norm, h, p);
+  const float z = Read::operand(0.f, s.z, row, t, h, p, r) * Read::other(1.f, s.mimo_z, h, r, p);
+  const float factor = Read::other(1.f, s.mimo_out, h, r, p) * Read::other(1.f, s.norm, h, p);
   return present(s.z) ? z * sigmoid(z) * factor : factor;
 }
 
-// Writes one token of one head, by a whole warp. y(r, p) includes the skip term.
+// Writes one token of one head, as one of so many whole warps. y(r, p) includes the skip term.
 template <class Y, class Gain>
-__device__ void write_output(const Scan& s, Size row, Size t, Size h, Y y, Gain gain) {
-  for (Size first = 0; first < s.P; first += kWarp) {
+__device__ void write_output(const Scan& s, Size row, Size t, Size h, Y y, Gain gain, int warp = 0,
+                             int warps = 1) {
+  for (Size first = warp * kWarp; first < s.P; first += warps * kWarp) {
     const Size p = first + lane_id();
     float sum = 0;
     for (Size r = 0; r < s.R; ++r) {

@@ -26,8 +26,10 @@ __device__ inline double initial_turns(const Scan& s, Size sequence, Size h, Siz
 }
 
 // What one token adds to the phase.
-__device__ inline double token_turns(const Scan& s, Size row, Size t, Size h, Size pair) {
-  const double angle = load<double>(s.angle, row, t, h, pair), dt = load<double>(s.dt, row, t, h);
+template <class Read = AnyTypes>
+__device__ double token_turns(const Scan& s, Size row, Size t, Size h, Size pair) {
+  const double angle = Read::operand(0., s.angle, row, t, h, pair);
+  const double dt = Read::other(0., s.dt, row, t, h);
   return s.dense ? to_turns(-dt * angle) : wrapped(0.5 * dt * tanh(angle));
 }
 

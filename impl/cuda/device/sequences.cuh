@@ -25,24 +25,43 @@ __device__ inline Sequence sequence_at(const Scan& s, Size i) {
   return {i, 0, begin, max(begin, packed_boundary(s, i + 1))};
 }
 
+// The last of the packed members from `low` to `high` that passes a test, by bisection.
+template <class Test>
+__device__ Sequence last_member(const Scan& s, Size low, Size high, Test passes) {
+  while (low < high) {
+    const Size middle = (low + high + 1) / 2;
+    if (passes(sequence_at(s, middle))) {
+      low = middle;
+    } else {
+      high = middle - 1;
+    }
+  }
+  return sequence_at(s, low);
+}
+
 struct Piece {
   Sequence sequence;
+  Size position;  // among the sequence's pieces
   Size begin, end;
   bool exists;
 
-  __device__ bool first() const { return begin == sequence.begin; }
+  __device__ bool first() const { return position == 0; }
   __device__ bool last() const { return end == sequence.end; }
 };
 
-// Gives each piece of `length` tokens a slot; an empty sequence has one empty piece. The host never
-// reads cu_seqlens, so a packed row gets as many slots as it could need, and some stay unused.
+// Cuts sequences into pieces of `length` tokens; an empty sequence has one empty piece. The host
+// never reads cu_seqlens, so for a packed row it counts as many pieces as there could be, and some
+// of them do not exist.
 struct Pieces {
-  Size length, per_row, slots;
+  Size length, per_row;
+  Size slots;  // one for each piece
+  Size links;  // one for each piece that has a successor
 
   Pieces(const Scan& s, Size length)
       : length(length),
         per_row(s.T == 0 ? 1 : ceil_div(s.T, length)),
-        slots(present(s.cu_seqlens) ? s.T / length + s.n : s.n * per_row) {}
+        slots(present(s.cu_seqlens) ? s.T / length + s.n : s.n * per_row),
+        links(present(s.cu_seqlens) && per_row > 1 ? per_row : s.b * (per_row - 1)) {}
 
   __device__ Size count(const Sequence& sequence) const {
     return max(Size{1}, ceil_div(sequence.end - sequence.begin, length));
@@ -53,27 +72,33 @@ struct Pieces {
                                  : sequence.index * per_row;
   }
 
-  __device__ Piece at(const Scan& s, Size slot) const {
-    const Sequence sequence = sequence_at(s, owner(s, slot));
-    const Size position = slot - first_slot(s, sequence);
-    const Size begin = sequence.begin + position * length;
-    return {sequence, begin, min(begin + length, sequence.end),
-            position >= 0 && position < count(sequence)};
+  // A piece with a successor holds exactly one token whose place in the row is a multiple of
+  // `length`, and is numbered after it.
+  __device__ Size first_link(const Sequence& sequence) const {
+    return sequence.row * (per_row - 1) + ceil_div(sequence.begin, length);
+  }
+
+  __device__ Piece in_slot(const Scan& s, Size slot) const {
+    const auto starts_by = [&](const Sequence& other) { return first_slot(s, other) <= slot; };
+    const Sequence sequence =
+        present(s.cu_seqlens)
+            ? last_member(s, max(Size{0}, slot - (slots - s.n)), min(slot, s.n - 1), starts_by)
+            : sequence_at(s, slot / per_row);
+    return piece(sequence, slot - first_slot(s, sequence), count(sequence));
+  }
+
+  __device__ Piece before_link(const Scan& s, Size link) const {
+    const auto starts_by = [&](const Sequence& other) { return other.begin <= link * length; };
+    const Sequence sequence = present(s.cu_seqlens) ? last_member(s, 0, s.n - 1, starts_by)
+                                                    : sequence_at(s, link / (per_row - 1));
+    return piece(sequence, link - first_link(sequence), count(sequence) - 1);
   }
 
  private:
-  __device__ Size owner(const Scan& s, Size slot) const {
-    if (!present(s.cu_seqlens)) return slot / per_row;
-    Size low = max(Size{0}, slot - (slots - s.n)), high = min(slot, s.n - 1);
-    while (low < high) {
-      const Size middle = (low + high + 1) / 2;
-      if (first_slot(s, sequence_at(s, middle)) <= slot) {
-        low = middle;
-      } else {
-        high = middle - 1;
-      }
-    }
-    return low;
+  __device__ Piece piece(const Sequence& sequence, Size position, Size limit) const {
+    const Size begin = sequence.begin + position * length;
+    return {sequence, position, begin, min(begin + length, sequence.end),
+            position >= 0 && position < limit};
   }
 };
 

@@ -16,6 +16,7 @@ struct Variant {
   static constexpr bool kOutputs = kPass == Pass::outputs;
   static constexpr int kRanks = kMimo ? kMimoRank : 1;
   static constexpr int kTokens = kTile / kRanks;
+  static constexpr int kTokenBlocks = kTokens / 16;
 
   // The channel of N in a column of the key tiles. Each run of columns holds four whole pairs.
   __device__ static int channel(int column, int N) {
@@ -26,6 +27,20 @@ struct Variant {
 
 constexpr int kStages = 2;
 
+struct RunBias {
+  float4 low, high;
+};
+
+// The biases of a tile's columns. The halves of a run lie apart, to avoid bank conflicts.
+struct BiasRow {
+  float4 halves[2][kRuns];
+
+  __device__ RunBias run(int i) const { return {halves[0][i], halves[1][i]}; }
+  __device__ float& at(int column) {
+    return reinterpret_cast<float*>(&halves[column / 4 % 2][column / kRun])[column % 4];
+  }
+};
+
 template <class V>
 struct Shared {
   Tile queries[kStages][V::kKeyTiles], keys[kStages][V::kKeyTiles];
@@ -35,8 +50,7 @@ struct Shared {
   ChunkWeights weights[kStages];
   // For each run of pairs: the phase at the chunk's start, and what each warp but the last adds.
   uint4 phase_steps[kStages][V::kKeyTiles][kGroup / kWarp][kRuns];
-  alignas(16) float query_bias[V::kRanks][V::kKeyTiles * kTile];
-  alignas(16) float key_bias[V::kRanks][V::kKeyTiles * kTile];
+  BiasRow query_bias[V::kRanks][V::kKeyTiles], key_bias[V::kRanks][V::kKeyTiles];
   float3 mimo[V::kMimo ? kMimoRank : 1][kTile];  // the factors of x, z and out
 };
 
@@ -76,24 +90,27 @@ struct Column {
 
 struct Work {
   Piece segment;
-  Size slot;
   int h, first_p, length;
 
-  __device__ explicit Work(const Job& job) {
+  __device__ Work(const Job& job, Pass pass) {
     const unsigned tiles = ceil_div(job.scan.P, kTile), heads = job.scan.H;
     first_p = blockIdx.x % tiles * kTile;
     h = blockIdx.x / tiles % heads;
-    slot = blockIdx.x / tiles / heads;
-    segment = job.segments.at(job.scan, slot);
+    const Size index = blockIdx.x / tiles / heads;
+    segment = pass == Pass::outputs ? job.segments.in_slot(job.scan, index)
+                                    : job.segments.before_link(job.scan, index);
     length = segment.end - segment.begin;
   }
 
   __device__ int chunks(int tokens) const { return (length + tokens - 1) / tokens; }
   __device__ bool whole_sequence() const { return segment.first() && segment.last(); }
 
-  // Of this head in a tensor [slots,H,...] or [n,H,...].
-  __device__ Size slot_head(const Scan& s) const { return slot * s.H + h; }
-  __device__ Size sequence_head(const Scan& s) const { return segment.sequence.index * s.H + h; }
+  __device__ Size summary(const Job& job) const {
+    return job.summary_index(segment.sequence, segment.position, h);
+  }
+  __device__ Size opening(const Job& job) const {
+    return job.opening_index(segment.sequence, segment.position, h);
+  }
 
   template <class Element, class... Indices>
   __device__ Column<Element> column(const View& view, Indices... indices) const {

@@ -27,16 +27,26 @@ __device__ __forceinline__ Rotation rotation_by(Phase phase) {
 }
 
 struct SegmentStates {
-  float* state;  // [slots,H,P,N]
-  Phase* phase;  // [slots,H,S]
+  float* state;  // [segments,H,P,N]
+  Phase* phase;  // [segments,H,S]
 };
 
+// Only sequences with several segments have summaries and openings.
 struct Job {
   Scan scan;
   Pieces segments;
-  SegmentStates summaries = {}, openings = {};
-  float* decays = nullptr;  // [slots,H], of whole segments
-  double* turns = nullptr;  // [n,H,S] at each sequence's end, if the final state is wanted
+  SegmentStates summaries = {};  // one for each link
+  SegmentStates openings = {};   // two for each link
+  float* decays = nullptr;       // [links,H], of whole segments
+  double* turns = nullptr;       // [n,H,S] at each sequence's end, if the final state is wanted
+
+  // The indices of a segment's head in those tensors.
+  __device__ Size summary_index(const Sequence& sequence, Size position, Size h) const {
+    return (segments.first_link(sequence) + position) * scan.H + h;
+  }
+  __device__ Size opening_index(const Sequence& sequence, Size position, Size h) const {
+    return (2 * segments.first_link(sequence) + position) * scan.H + h;
+  }
 };
 
 enum class Pass { summaries, outputs };

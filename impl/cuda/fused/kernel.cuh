@@ -20,8 +20,8 @@ __global__ void __launch_bounds__(2 * kGroup, V::Engine::kBlocksPerSm)
     fused_kernel(const __grid_constant__ Job job) {
   extern __shared__ Tile memory[];
   Shared<V>& shared = *reinterpret_cast<Shared<V>*>(memory);
-  const Work work(job);
-  if (!work.segment.exists || (!V::kOutputs && work.segment.last())) return;
+  const Work work(job, V::kOutputs ? Pass::outputs : Pass::summaries);
+  if (!work.segment.exists) return;
   if (uniform(threadIdx.x / kGroup) == 0) {
     V::Engine::take_registers();
     Mixer<V>(job, work, shared).run_segment();

@@ -6,6 +6,8 @@
 namespace mambacheck::impl::cuda::fused {
 namespace {
 
+constexpr int kThreads = 256;
+
 struct Summary {
   float2 state;
   Phase phase;
@@ -16,11 +18,11 @@ struct Summary {
 __device__ void link_pair(const Job& job, const Sequence& sequence, Size h, Size p, Size j) {
   const Scan& s = job.scan;
   const Size count = job.segments.count(sequence);
-  if (count == 1) return;
+
   const Pair pair = pair_at(s, j);
-  const Size first_head = job.segments.first_slot(s, sequence) * s.H + h;
+
   const auto summary_at = [&](Size segment) {
-    const Size head = first_head + min(segment, count - 2) * s.H;
+    const Size head = job.summary_index(sequence, min(segment, count - 2), h);
     const float* row = job.summaries.state + (head * s.P + p) * s.N;
     return Summary{{row[pair.first], row[pair.second]},
                    j < s.S ? job.summaries.phase[head * s.S + j] : 0,
@@ -42,7 +44,7 @@ __device__ void link_pair(const Job& job, const Sequence& sequence, Size h, Size
     for (int i = 0; i < kBatch; ++i) summaries[i] = summary_at(first + i);
 #pragma unroll
     for (int i = 0; i < kBatch && first + i < count; ++i) {
-      const Size head = first_head + (first + i) * s.H;
+      const Size head = job.opening_index(sequence, first + i, h);
       put(state, job.openings.state + (head * s.P + p) * s.N, pair);
       if (p == 0 && j < s.S) job.openings.phase[head * s.S + j] = phase;
       const float2 added = rotation_by(phase)(summaries[i].state);
@@ -52,15 +54,27 @@ __device__ void link_pair(const Job& job, const Sequence& sequence, Size h, Size
   }
 }
 
+// A packed row's few long members are found through their first links.
+__global__ void __launch_bounds__(kThreads) link_kernel(const __grid_constant__ Job job) {
+  const Scan& s = job.scan;
+  const unsigned pairs = pair_count(s), heads = s.H, parts = ceil_div(s.P * pairs, kThreads);
+  const unsigned element = blockIdx.x % parts * kThreads + threadIdx.x;
+  const unsigned h = blockIdx.x / parts % heads, index = blockIdx.x / parts / heads;
+  const Piece first = job.segments.before_link(
+      s, present(s.cu_seqlens) ? index : index * (job.segments.per_row - 1));
+  if (first.exists && first.first() && element / pairs < s.P) {
+    link_pair(job, first.sequence, h, element / pairs, element % pairs);
+  }
+}
+
 }  // namespace
 
 void link_segments(const Job& job, Context& context) {
   const Scan& s = job.scan;
-  for_each(s.n * s.H * s.P * pair_count(s), context, [job] __device__(Index index) {
-    const Scan& s = job.scan;
-    const Size j = index.take(pair_count(s)), p = index.take(s.P), h = index.take(s.H);
-    link_pair(job, sequence_at(s, index.rest), h, p, j);
-  });
+  const bool packed = present(s.cu_seqlens);
+  const Size blocks =
+      (packed ? job.segments.links : s.n) * s.H * ceil_div(s.P * pair_count(s), kThreads);
+  launch(link_kernel, {blocks, kThreads}, context, job);
 }
 
 }  // namespace mambacheck::impl::cuda::fused

@@ -13,22 +13,15 @@ template <class V>
 class Mixer {
  public:
   __device__ Mixer(const Job& job, const Work& work, Shared<V>& shared)
-      : job_(job), s_(job.scan), work_(work), shared_(shared) {
-    const int p = work.first_p + own_run() * kRun;
-    reach_ = (p < s_.P ? work.length : 0);
-    values_ = work.column<const T>(s_.x, work.h, 0, p);
-    gates_ = work.column<const T>(s_.z, work.h, p);
-    outputs_ = work.column<T>(s_.out, work.h, 0, p);
-  }
+      : job_(job), s_(job.scan), work_(work), shared_(shared) {}
 
   __device__ void run_segment() {
-    const int chunks = work_.chunks(V::kTokens);
-    if (chunks > 0) start_copies(0);
     open();
-    for (int chunk = 0; chunk < chunks; ++chunk) mix(chunk, chunks);
-    if (V::kOutputs && chunks > 0) {
-      Barrier::mixers().wait();
-      store_outputs(chunks - 1);
+    for (int chunk = 0; chunk < work_.chunks(V::kTokens); ++chunk) {
+      const int stage = chunk % kStages;
+      Barrier::filled(stage).wait();
+      mix(stage);
+      Barrier::drained(stage).arrive();
     }
     state_.close(job_, work_);
   }
@@ -36,11 +29,7 @@ class Mixer {
  private:
   using T = typename V::T;
   using Engine = typename V::Engine;
-  static constexpr int kTokenBlocks = V::kTokens / 16;
-
-  // In copies, a thread owns one run of one token in each block of 16.
-
-  __device__ static int copied_token(int block) { return 16 * block + group_thread() / kRuns; }
+  static constexpr int kTokenBlocks = V::kTokenBlocks;
 
   // The token of register i in a Result whose columns are the rows of a key tile.
   __device__ static int token(int i) { return fragment_column(i % (8 * kTokenBlocks)); }
@@ -64,37 +53,8 @@ class Mixer {
       skip_ = load(s_.D, work_.h);
       state_.open(job_, work_, shared_.scores);
       // SISO never writes the blocks above the diagonal.
-#pragma unroll
-      for (int block = 0; block < kBlocks; ++block)
-        shared_.scores.at(copied_token(block), own_run()) = {};
-    }
-  }
-
-  __device__ void start_copies(int chunk) {
-    const int stage = chunk % kStages;
-#pragma unroll
-    for (int block = 0; block < kTokenBlocks; ++block) {
-      const int row = copied_token(block), t = chunk * V::kTokens + row;
-      const bool valid = t < reach_;
-      start_copy<16>(&shared_.values[stage].at(row, own_run()), values_.at(s_.x, t), valid);
-      if (V::kOutputs && present(s_.z)) {
-        start_copy<16>(&shared_.gates[stage].at(row, own_run()), gates_.at(s_.z, t), valid);
-      }
-    }
-  }
-
-  __device__ void store_outputs(int chunk) {
-    uint4 runs[kTokenBlocks];
-#pragma unroll
-    for (int block = 0; block < kTokenBlocks; ++block) {
-      runs[block] = shared_.gates[chunk % kStages].at(copied_token(block), own_run());
-    }
-#pragma unroll
-    for (int block = 0; block < kTokenBlocks; ++block) {
-      const int t = chunk * V::kTokens + copied_token(block);
-      if (t < reach_) {
-        __stcs(reinterpret_cast<uint4*>(outputs_.at(s_.out, t)), runs[block]);
-      }
+      for (int i = group_thread(); i < kTile * kRuns; i += kGroup)
+        shared_.scores.runs[i / kRuns][i % kRuns] = {};
     }
   }
 
@@ -108,39 +68,31 @@ class Mixer {
     Engine::commit();
   }
 
-  template <class Weigh>
-  __device__ void weigh_block(Block& block, const Result& scores, int column, Weigh weigh) const {
-#pragma unroll
-    for (int j = 0; j < 4; ++j) {
-      const int i = 8 * column + 2 * j, t = result_row(i) % V::kTokens;
-      block[j] = pack<T>({weigh(scores[i], t, token(i)), weigh(scores[i + 1], t, token(i + 1))});
-    }
-  }
-
+  // In SISO a warp has nothing to do beyond the diagonal. In MIMO every block has a diagonal.
   __device__ void store_scores(const Result& scores, const ChunkWeights& weights) {
-    const auto masked = [&](float score, int t, int s) { return weights.mix(score, t, s); };
-    const auto earlier = [&](float score, int t, int s) { return score * weights.earlier(t, s); };
-    Block blocks[kBlocks];
-    const auto store = [&](int column) {
-      Engine::template store_block<false>(blocks[column], shared_.scores, group_warp(), column);
-    };
-    if constexpr (V::kMimo) {  // all blocks have the same weights, so no store comes between them
+    float past[8];
 #pragma unroll
-      for (int column = 0; column < kBlocks; ++column)
-        weigh_block(blocks[column], scores, column, masked);
+    for (int column = 0; column < kBlocks; ++column) {
+      if (!V::kMimo && column > warp_) continue;
+      const float* score = scores + 8 * column;
+      float mixed[8];
 #pragma unroll
-      for (int column = 0; column < kBlocks; ++column) store(column);
-    } else {
-#pragma unroll
-      for (int column = 0; column < kBlocks; ++column) {
-        if (column > warp_) continue;
-        if (column == warp_ || column + 1 == kBlocks) {
-          weigh_block(blocks[column], scores, column, masked);
-        } else {
-          weigh_block(blocks[column], scores, column, earlier);
-        }
-        store(column);
+      for (int i = 0; i < 8; ++i) {
+        if (column < kTokenBlocks)
+          past[i] = weights.earlier(result_row(i) % V::kTokens, token(8 * column + i));
+        mixed[i] = score[i] * past[i];
       }
+      if (V::kMimo || column == warp_) {
+#pragma unroll
+        for (int i = 0; i < 8; ++i) {
+          mixed[i] = weights.masked(score[i], mixed[i], result_row(i) % V::kTokens,
+                                    fragment_row(i) - fragment_column(i));
+        }
+      }
+      Block block;
+#pragma unroll
+      for (int j = 0; j < 4; ++j) block[j] = pack<T>({mixed[2 * j], mixed[2 * j + 1]});
+      Engine::template store_block<false>(block, shared_.scores, group_warp(), column);
     }
     Engine::publish();
   }
@@ -249,36 +201,24 @@ class Mixer {
     }
   }
 
-  __device__ void mix(int chunk, int chunks) {
-    const int stage = chunk % kStages;
-    finish_copies();
-    Barrier::filled(stage).wait();  // also orders the mixers: the last chunk's outputs are staged
-
-    Result y;
+  __device__ void mix(int stage) {
+    Block values[kTokenBlocks];
     if constexpr (V::kOutputs) {
-      Result scores;
+      Result scores, y;
       start_scores(scores, stage);
       Engine::wait(scores);
       store_scores(scores, shared_.weights[stage]);
       read_state(y, stage);
-    } else {
-      state_.advance(shared_.weights[stage]);
-    }
-    Block values[kTokenBlocks];
-    load_values(values, stage);
-    start_writes(values, stage);
-    // Not earlier: publishing the scores would wait for these accesses.
-    if (V::kOutputs && chunk > 0) store_outputs(chunk - 1);
-    if (chunk + 1 < chunks) start_copies(chunk + 1);
-    if constexpr (V::kOutputs) {
+      load_values(values, stage);
+      start_writes(values, stage);
       start_mixing(y, values, stage);
       Engine::wait(state_.tiles, y);
-    } else {
-      Engine::wait(state_.tiles);
-    }
-    if (chunk + kStages < chunks) Barrier::drained(stage).arrive();
-    if constexpr (V::kOutputs) {
       present(s_.z) ? finish_outputs<true>(y, stage) : finish_outputs<false>(y, stage);
+    } else {
+      state_.advance(shared_.weights[stage]);
+      load_values(values, stage);
+      start_writes(values, stage);
+      Engine::wait(state_.tiles);
     }
   }
 
@@ -286,10 +226,7 @@ class Mixer {
   const Scan& s_;
   const Work& work_;
   Shared<V>& shared_;
-  Column<const T> values_, gates_;
-  Column<T> outputs_;
   const int warp_ = uniform(group_warp());
-  int reach_;  // tokens that this thread copies: none if its run lies beyond P
   float skip_ = 0;
   BlockState<V> state_;
 };

@@ -38,7 +38,7 @@ class PhaseSums {
     if (V::kOutputs && pair < s_.S) {
       phase = work_.whole_sequence()
                   ? to_phase(initial_turns(s_, work_.segment.sequence.index, work_.h, pair))
-                  : job_.openings.phase[work_.slot_head(s_) * s_.S + pair];
+                  : job_.openings.phase[work_.opening(job_) * s_.S + pair];
     }
     start_of(0, pair) = phase;
   }
@@ -49,9 +49,10 @@ class PhaseSums {
     if (work_.first_p != 0 || pair >= s_.S) return;
     const Phase phase = start_of(chunks, pair);
     if constexpr (!V::kOutputs) {
-      job_.summaries.phase[work_.slot_head(s_) * s_.S + pair] = phase;
+      job_.summaries.phase[work_.summary(job_) * s_.S + pair] = phase;
     } else if (work_.segment.last() && job_.turns != nullptr) {
-      job_.turns[work_.sequence_head(s_) * s_.S + pair] = phase_turns(phase);
+      job_.turns[(work_.segment.sequence.index * s_.H + work_.h) * s_.S + pair] =
+          phase_turns(phase);
     }
   }
 

@@ -66,7 +66,8 @@ Size segment_length(const Scan& s, const Device& device) {
 void launch_pass(const Job& job, Pass pass, const Context& context) {
   const Scan& s = job.scan;
   const Kernel kernel = kernel_for(s, pass, context);
-  const Size blocks = job.segments.slots * s.H * ceil_div(s.P, kTile);
+  const Size segments = pass == Pass::outputs ? job.segments.slots : job.segments.links;
+  const Size blocks = segments * s.H * ceil_div(s.P, kTile);
   launch(kernel.function, {blocks, kernel.threads, kernel.shared_bytes}, context, job);
 }
 
@@ -77,7 +78,7 @@ bool fits_fused(const Scan& s, const Context& context) {
   using namespace fused;
   return context.operand != Type::f32 && !s.dense && !present(s.norm) && s.T > 0 &&
          s.T <= kLargestInt && s.R <= kMimoRank && s.N <= 2 * kTile && s.N % 8 == 0 &&
-         s.P % 8 == 0 && s.P <= kLargestInt && s.S % 4 == 0 &&
+         s.P % 8 == 0 && s.P * s.N <= kLargestInt && s.S % 4 == 0 &&
          has_fast_layout(s, context.operand) &&
          kernel_for(s, Pass::outputs, context).shared_bytes <= context.device.shared_bytes;
 }
@@ -86,13 +87,13 @@ void run_fused(const Scan& s, Context& context) {
   using namespace fused;
   Job job{s, Pieces(s, segment_length(s, context.device))};
   if (present(s.final.angle)) job.turns = context.scratch<double>(s.n * s.H * s.S);
-  if (job.segments.length < s.T) {
-    const Size heads = job.segments.slots * s.H, states = heads * s.P * s.N, phases = heads * s.S;
-    float* reals = context.scratch<float>(2 * states + heads);
-    Phase* angles = context.scratch<Phase>(2 * phases);
+  if (job.segments.links > 0) {
+    const Size heads = job.segments.links * s.H, states = heads * s.P * s.N, phases = heads * s.S;
+    float* reals = context.scratch<float>(3 * (states + phases) + heads);
+    auto* angles = reinterpret_cast<Phase*>(reals + 3 * states + heads);
     job.summaries = {reals, angles};
     job.openings = {reals + states, angles + phases};
-    job.decays = reals + 2 * states;
+    job.decays = reals + 3 * states;
     launch_pass(job, Pass::summaries, context);
     link_segments(job, context);
   }

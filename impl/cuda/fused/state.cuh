@@ -18,7 +18,7 @@ struct BlockState {
   __device__ void open(const Job& job, const Work& work, Tile& staging) {
     const Scan& s = job.scan;
     if (!work.whole_sequence()) {
-      read(s, work, job.openings.state + work.slot_head(s) * s.P * s.N, s.N);
+      read(s, work, job.openings.state + work.opening(job) * s.P * s.N, s.N);
     } else if (present(s.initial.h)) {
       const View& h = s.initial.h;
       read(s, work, address<float>(h, work.segment.sequence.index, work.h), h.stride[2]);
@@ -29,8 +29,8 @@ struct BlockState {
   __device__ void close(const Job& job, const Work& work) {
     const Scan& s = job.scan;
     if constexpr (!V::kOutputs) {
-      write(s, work, job.summaries.state + work.slot_head(s) * s.P * s.N, s.N);
-      if (work.first_p == 0 && group_thread() == 0) job.decays[work.slot_head(s)] = decay;
+      write(s, work, job.summaries.state + work.summary(job) * s.P * s.N, s.N);
+      if (work.first_p == 0 && group_thread() == 0) job.decays[work.summary(job)] = decay;
     } else if (work.segment.last() && present(s.final.h)) {
       const View& h = s.final.h;
       write(s, work, address<float>(h, work.segment.sequence.index, work.h), h.stride[2]);
@@ -42,7 +42,7 @@ struct BlockState {
     float factor = weights.decay;
     decay *= factor;
     if constexpr (kIsHalf<typename V::T>) {
-      factor *= unit / weights.unit;
+      factor *= unit * reciprocal(weights.unit);
       unit = weights.unit;
     }
 #pragma unroll

@@ -1,8 +1,10 @@
-// The warpgroup that prepares each chunk: it biases and turns the queries and keys in place, and
-// works out the weights. A thread owns one run of four rows in each tile.
+// The warpgroup that prepares each chunk: it biases and turns the queries and keys in place.
+// A thread owns one run of four rows in each tile.
 #pragma once
 
+#include "cuda/fused/mover.cuh"
 #include "cuda/fused/phases.cuh"
+#include "cuda/fused/weigher.cuh"
 
 namespace mambacheck::impl::cuda::fused {
 
@@ -10,28 +12,28 @@ template <class V>
 class Turner {
  public:
   __device__ Turner(const Job& job, const Work& work, Shared<V>& shared)
-      : s_(job.scan), work_(work), shared_(shared), sums_(job, work, shared) {
+      : s_(job.scan),
+        work_(work),
+        shared_(shared),
+        sums_(job, work, shared),
+        weigher_(job.scan, work),
+        mover_(job.scan, work, shared) {
     const Size group = Token(s_, 0, 0, work.h).group;
     const int channel = V::channel(own_run() * kRun, s_.N);
     queries_ = work.column<const T>(s_.C, group, 0, channel);
     keys_ = work.column<const T>(s_.B, group, 0, channel);
-    dt_ = work.column<const float>(s_.dt, work.h);
-    adt_ = work.column<const float>(s_.adt, work.h);
-    logits_ = work.column<const T>(s_.lam, work.h);
-    reach_ = work.length + (work.segment.last() ? 0 : 1);
   }
 
   __device__ void run_segment() {
     const int chunks = work_.chunks(V::kTokens);
     Angles angles = sums_.load_angles(0, 0);
+    if (warp_ < 2) weigher_.prefetch(warp_);
     load_biases();
     sums_.open();
     Barrier::turners().wait();
-    for (int chunk = 0; chunk < chunks; ++chunk) {
-      prepare(chunk, angles);
-      angles = sums_.load_angles(chunk + 1, 0);
-    }
+    for (int chunk = 0; chunk < chunks; ++chunk) prepare(chunk, angles);
     sums_.close(chunks);
+    for (int chunk = max(chunks - kStages, 0); chunk < chunks; ++chunk) retire(chunk);
   }
 
  private:
@@ -53,39 +55,9 @@ class Turner {
         const float value = load(view, work_.h, valid ? r : 0, valid ? channel : 0);
         return valid ? value : 0;
       };
-      shared_.query_bias[r][column] = bias(s_.C_bias);
-      shared_.key_bias[r][column] = bias(s_.B_bias);
+      shared_.query_bias[r][column / kTile].at(column % kTile) = bias(s_.C_bias);
+      shared_.key_bias[r][column / kTile].at(column % kTile) = bias(s_.B_bias);
     }
-  }
-
-  // Of a lane's two tokens, and the one after them.
-  struct Scalars {
-    float dt[3], adt[2];
-    T logit[3];
-  };
-
-  __device__ Scalars load_scalars(int chunk) const {
-    Scalars scalars;
-#pragma unroll
-    for (int i = 0; i < 3; ++i) {
-      const int t = chunk * V::kTokens + 2 * lane_id() + i;
-      const bool valid = 2 * lane_id() < V::kTokens && t < reach_;
-      scalars.dt[i] = valid ? __ldg(dt_.at(s_.dt, t)) : 0;
-      scalars.logit[i] = valid ? __ldg(logits_.at(s_.lam, t)) : T{};
-      if (i < 2) scalars.adt[i] = valid ? __ldg(adt_.at(s_.adt, t)) : 0;
-    }
-    return scalars;
-  }
-
-  __device__ static void weigh(const Scalars& scalars, ChunkWeights& weights) {
-    TokenWeights tokens[2];
-#pragma unroll
-    for (int i = 0; i < 2; ++i) {
-      const float own = Taps::from_logit(scalars.logit[i], scalars.dt[i]).own;
-      const float next = Taps::from_logit(scalars.logit[i + 1], scalars.dt[i + 1]).previous;
-      tokens[i] = {scalars.adt[i], own, own + next};
-    }
-    weights.fill<T>(tokens);
   }
 
   __device__ void start_copies(Tile* tiles, const View& view, Column<const T> column,
@@ -111,12 +83,8 @@ class Turner {
     }
   }
 
-  struct Bias {
-    float4 low, high;
-  };
-
   template <bool kTurned>
-  __device__ static uint4 prepared(uint4 raw, Bias bias, const Rotation (&turn)[kPairs]) {
+  __device__ static uint4 prepared(uint4 raw, RunBias bias, const Rotation (&turn)[kPairs]) {
     const auto add = [](unsigned two, float x, float y) {
       const float2 v = unpack<T>(two);
       return float2{v.x + x, v.y + y};
@@ -141,18 +109,14 @@ class Turner {
   __device__ void prepare_tile(const Phases& phases, int stage, int tile) {
     Tile &queries = shared_.queries[stage][tile], &keys = shared_.keys[stage][tile];
     const int run = own_run();
-    const auto bias_at = [&](const float* bias) {
-      const float4* first = reinterpret_cast<const float4*>(bias + tile * kTile + run * kRun);
-      return Bias{first[0], first[1]};
-    };
     Rotation turn[kPairs];
-    Bias query_bias, key_bias;
+    RunBias query_bias, key_bias;
     uint4 query = queries.at(row(0), run), key = keys.at(row(0), run);
 #pragma unroll
     for (int i = 0; i < kOwnRows; ++i) {
       if (V::kMimo || i == 0) {
-        query_bias = bias_at(shared_.query_bias[rank(i)]);
-        key_bias = bias_at(shared_.key_bias[rank(i)]);
+        query_bias = shared_.query_bias[rank(i)][tile].run(run);
+        key_bias = shared_.key_bias[rank(i)][tile].run(run);
       }
       if (kTurned && rank(i) == 0) {
 #pragma unroll
@@ -166,29 +130,39 @@ class Turner {
     }
   }
 
-  // The phases are summed while the copies and the scalars are on their way.
-  __device__ void prepare(int chunk, const Angles& angles) {
+  // Frees the chunk's stage, once the mixers are done with it.
+  __device__ void retire(int chunk) {
+    Barrier::drained(chunk % kStages).wait();
+    if constexpr (V::kOutputs) mover_.store_outputs(chunk);
+  }
+
+  // The phases are summed while the copies are on their way. The next angles are loaded as soon as
+  // there are registers for them.
+  __device__ void prepare(int chunk, Angles& angles) {
     const int stage = chunk % kStages;
     const bool weighs = warp_ == chunk % (kGroup / kWarp);
-    Scalars scalars;
-    if (weighs) scalars = load_scalars(chunk);
-    if (chunk >= kStages) Barrier::drained(stage).wait();
+    typename Weigher<V>::Scalars scalars = {};
+    if (weighs) scalars = weigher_.load(chunk);
+    if (chunk >= kStages) retire(chunk - kStages);
     if (V::kOutputs) start_copies(shared_.queries[stage], s_.C, queries_, chunk);
     start_copies(shared_.keys[stage], s_.B, keys_, chunk);
-
-    Phases phases;
-    sums_.sum(phases, angles, chunk, 0);
-    if (weighs) weigh(scalars, shared_.weights[stage]);
-    finish_copies();
-    prepare_tile<true>(phases, stage, 0);
-    if constexpr (V::kKeyTiles > 1) {
-      if (sums_.turns(1)) {
-        sums_.sum(phases, sums_.load_angles(chunk, 1), chunk, 1);
-        prepare_tile<true>(phases, stage, 1);
-      } else {
-        prepare_tile<false>(phases, stage, 1);
-      }
+    mover_.start_copies(chunk);
+    if (weighs) {
+      weigher_.weigh(scalars, shared_.weights[stage]);
+      weigher_.prefetch(chunk + 2);
     }
+
+    const int turned = V::kKeyTiles > 1 && sums_.turns(1) ? 2 : 1;
+#pragma unroll 1
+    for (int tile = 0; tile < turned; ++tile) {
+      Phases phases;
+      sums_.sum(phases, angles, chunk, tile);
+      finish_copies();
+      prepare_tile<true>(phases, stage, tile);
+      const bool last = tile + 1 == turned;
+      angles = sums_.load_angles(last ? chunk + 1 : chunk, last ? 0 : 1);
+    }
+    if (turned < V::kKeyTiles) prepare_tile<false>({}, stage, V::kKeyTiles - 1);
     V::Engine::publish();
     Barrier::filled(stage).arrive();
   }
@@ -197,10 +171,10 @@ class Turner {
   const Work& work_;
   Shared<V>& shared_;
   PhaseSums<V> sums_;
-  Column<const T> queries_, keys_, logits_;
-  Column<const float> dt_, adt_;
-  int reach_;  // tokens that may be read: a token's weight depends on the next one
+  const Weigher<V> weigher_;
+  Mover<V> mover_;
   const int warp_ = uniform(group_warp());
+  Column<const T> queries_, keys_;
 };
 
 }  // namespace mambacheck::impl::cuda::fused

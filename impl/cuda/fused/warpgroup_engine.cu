@@ -71,9 +71,9 @@ struct WarpgroupEngine {
   __device__ static void publish() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
 
   // Two blocks leave 128 registers a thread, and the mixers need more than the turners.
-  __device__ static void take_registers() { asm volatile("setmaxnreg.inc.sync.aligned.u32 168;"); }
+  __device__ static void take_registers() { asm volatile("setmaxnreg.inc.sync.aligned.u32 160;"); }
   __device__ static void release_registers() {
-    asm volatile("setmaxnreg.dec.sync.aligned.u32 88;");
+    asm volatile("setmaxnreg.dec.sync.aligned.u32 96;");
   }
 
  private:

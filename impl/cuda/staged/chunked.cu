@@ -106,7 +106,8 @@ __device__ void write_outputs(const Chunk& chunk, const Buffers& buffers, Size r
     add_product<T>(scores, shared.queries, shared.left);
     __syncthreads();
     each_element(scores, [&](float& score, int t, int u) {
-      shared.left[t][u] = shared.weights.mix(score, t, u);
+      shared.left[t][u] =
+          shared.weights.masked(score, score * shared.weights.earlier(t, u), t, t - u);
     });
     __syncthreads();
     add_product<T>(y, shared.left, shared.right);

@@ -11,7 +11,7 @@ void sum_pieces(const Scan& s, const Pieces& pieces, double* sums, Context& cont
   for_each(pieces.slots * s.H * s.S, context, [=] __device__(Index index) {
     double& result = sums[index.rest];
     const Size j = index.take(s.S), h = index.take(s.H);
-    const Piece piece = pieces.at(s, index.rest);
+    const Piece piece = pieces.in_slot(s, index.rest);
     if (!piece.exists) return;
     double sum = 0;
     for (Size t = piece.begin; t < piece.end; ++t)
@@ -47,7 +47,7 @@ void turn_keys(const Scan& s, const Buffers& buffers, Context& context) {
   chain_pieces(s, pieces, starts, buffers.turns, context);
   for_each(pieces.slots * s.H * pair_count(s), context, [=] __device__(Index index) {
     const Size j = index.take(pair_count(s)), head = index.rest, h = index.take(s.H);
-    const Piece piece = pieces.at(s, index.rest);
+    const Piece piece = pieces.in_slot(s, index.rest);
     if (!piece.exists) return;
     const Pair pair = pair_at(s, j);
     double turns = j < s.S ? starts[head * s.S + j] : 0;
