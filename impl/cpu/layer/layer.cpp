@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <optional>
 #include <vector>
 
 #include "cpu/layer/linear.hpp"
@@ -20,14 +21,13 @@ constexpr Index kSlabTokens = 512;
 template <class Real>
 class Carry {
  public:
-  // It has room for no heads if nothing is ever cut.
-  Carry(const Scan& s, Index H)
-      : h_(H, s.N * s.P), last_(H, s.dense ? s.N * s.P : s.R * s.N + s.P), angle_(H, s.S) {
+  explicit Carry(const Scan& s)
+      : h_(s.H, s.N * s.P), last_(s.H, s.dense ? s.N * s.P : s.R * s.N + s.P), angle_(s.H, s.S) {
     constexpr Type kType = kTypeOf<Real>;
     state_.h = {h_.data, kType, {0, h_.stride, 1, s.P}};
     if (s.dense) {
       state_.write = {last_.data, kType, {0, last_.stride, 1, s.P}};
-    } else if (H > 0) {
+    } else {
       state_.angle = {angle_.data, Type::f64, {0, angle_.stride, 1}};
       state_.k = {last_.data, kType, {0, last_.stride, s.N, 1}};
       state_.v = {last_.data + s.R * s.N, kType, {0, last_.stride, 1}};
@@ -37,7 +37,8 @@ class Carry {
   [[nodiscard]] StateRef state() const { return {&state_, 0}; }
 
  private:
-  Buffer<Real> h_, last_;
+  Buffer<Real> h_;
+  Buffer<Real> last_;  // what the second tap needs of the last token
   Buffer<double> angle_;
   State state_;
 };
@@ -49,16 +50,16 @@ class Slab {
       : layer_(layer),
         scan_{layer.scan, path, true},
         projections_(layer, capacity),
-        ends_(capacity, layer.d),
+        io_(capacity, layer.d),
         y_(capacity, layer.out_proj.columns) {
     projections_.bind(scan_, y_);
   }
 
-  [[nodiscard]] Index room() const { return ends_.rows - tokens_; }
+  [[nodiscard]] Index room() const { return io_.rows - tokens_; }
 
   void add(const Segment& piece) {
     read(slice(layer_.input, {piece.batch, piece.begin}, 1, 2),
-         ends_.row_range(tokens_, piece.length));
+         io_.row_range(tokens_, piece.length));
     targets_.push_back(slice(layer_.out, {piece.batch, piece.begin}, 1, 2));
     segments_.push_back({0, tokens_, piece.length, piece.initial, piece.final});
     tokens_ += piece.length;
@@ -66,13 +67,13 @@ class Slab {
 
   // Computes the outputs of what was added, and leaves the slab empty.
   void flush() {
-    const Matrix<Real> ends = ends_.row_range(0, tokens_), y = y_.row_range(0, tokens_);
-    projections_.compute(ends);
+    const Matrix<Real> io = io_.row_range(0, tokens_), y = y_.row_range(0, tokens_);
+    projections_.compute(io);
     run_scan<Real>(scan_, segments_);
     if (scan_.dense) projections_.gate(y);
-    apply_linears({&layer_.out_proj}, y, ends);
+    apply_linears({&layer_.out_proj}, y, io);
     for (std::size_t i = 0; i < segments_.size(); ++i) {
-      write(ends.row_range(segments_[i].begin, segments_[i].length), targets_[i]);
+      write(io.row_range(segments_[i].begin, segments_[i].length), targets_[i]);
     }
     segments_.clear();
     targets_.clear();
@@ -83,7 +84,7 @@ class Slab {
   const Layer& layer_;
   ScanCall scan_;
   Projections<Real> projections_;
-  Buffer<Real> ends_;  // [tokens, d]: first the input, then the output
+  Buffer<Real> io_;  // [tokens, d]: first the input, then the output
   Buffer<Real> y_;
   std::vector<Segment> segments_;
   std::vector<Slice> targets_;
@@ -99,14 +100,13 @@ void run_layer(const Layer& layer, mc_path path) {
   const Index slabs = divide_up(tokens, kSlabTokens);
   Slab<Real> slab(layer, path, divide_up(tokens, slabs));
   // A slab may read one carry while it writes the other.
-  const Index carried_heads = slabs > 1 ? scan.H : 0;
-  const std::array<Carry<Real>, 2> carries = {{{scan, carried_heads}, {scan, carried_heads}}};
+  std::array<std::optional<Carry<Real>>, 2> carries;
   Index cuts = 0;
 
   for (Segment rest : sequences_of(scan)) {
     while (rest.length > slab.room()) {
       if (const Index room = slab.room(); room > 0) {
-        const StateRef carry = carries[cuts++ % 2].state();
+        const StateRef carry = carries[cuts++ % 2].emplace(scan).state();
         slab.add({rest.batch, rest.begin, room, rest.initial, carry});
         rest = {rest.batch, rest.begin + room, rest.length - room, carry, rest.final};
       }

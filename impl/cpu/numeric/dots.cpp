@@ -34,6 +34,7 @@ HWY_NOINLINE void dot_tile(Matrix<Real> inputs, Matrix<Weight> weights, Matrix<R
   for (Index k = 0; k < whole; k += kWidth<Real>) {
 #pragma GCC unroll 8
     for (int j = 0; j < Weights; ++j) {
+      // The next tile: rows are too short for the hardware to get ahead by itself.
       __builtin_prefetch(weights[j + Weights] + k, 0, 2);
       const auto terms = load_weights<Real>(weights[j] + k);
 #pragma GCC unroll 8

@@ -5,8 +5,18 @@
 
 namespace mambacheck::impl::cpu {
 
-// out = inputs * transpose(weights), on this thread.
+// Inputs in the layout of Eigen's product kernel. They are packed once, for all panels of weights
+// and all threads.
 template <class Real>
-void gemm(Matrix<Real> inputs, Matrix<Real> weights, Matrix<Real> out);
+class PackedInputs {
+ public:
+  explicit PackedInputs(Matrix<Real> inputs);
+
+  // out = inputs * transpose(weights), on this thread.
+  void multiply(Matrix<Real> weights, Matrix<Real> out) const;
+
+ private:
+  Buffer<Real> blocks_;  // a row for each block of the inputs' columns
+};
 
 }  // namespace mambacheck::impl::cpu

@@ -79,6 +79,7 @@ HWY_NOINLINE void multiply_tile(const Product<Real>& product, Index row, Index c
   };
 
   const Index common_depth = Ragged ? product.left.depths[row] : product.right.rows;
+
   for (Index k = 0; k < common_depth; ++k) add_next([](int) { return true; });
   if constexpr (Ragged) {
     const Index* depths = product.left.depths + row;

@@ -46,12 +46,14 @@ Index threads_for(Index multiply_adds) {
 
 void share_tasks(Index count, Index threads, const std::function<void(Tasks&)>& worker) {
   Tasks tasks(count);
-  const int team = static_cast<int>(std::min(threads, count));
+  const Index team = std::min(threads, count);
   if (team <= 1) return worker(tasks);
 
   std::exception_ptr failure;
-#pragma omp parallel num_threads(team)
-  {
+// All threads are woken, as libgomp ends those that a smaller team leaves out, and then has to
+// create them again.
+#pragma omp parallel
+  if (omp_get_thread_num() < team) {
     const FlushDenormals mode;
     try {
       worker(tasks);

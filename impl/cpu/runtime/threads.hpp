@@ -37,7 +37,7 @@ class Tasks {
   std::atomic<Index> next_ = 0;
 };
 
-// How many threads are worth waking for so many multiply-adds.
+// How many threads are worth using for so many multiply-adds.
 Index threads_for(Index multiply_adds);
 
 // Calls the worker once on each thread, to take tasks until none is left. Rethrows its exception.

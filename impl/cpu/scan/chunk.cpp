@@ -5,7 +5,6 @@
 #include "cpu/runtime/transfer.hpp"
 
 namespace mambacheck::impl::cpu {
-
 namespace {
 
 // A row for each token, of a tensor [b,T,H,R,*] or [b,T,G,R,*].
@@ -36,7 +35,9 @@ Chunk<Real>::Chunk(const ScanCall& scan, Index most_tokens)
       scan_(scan),
       phase_(scan, most_tokens),
       dt_(1, most_tokens + 1),
-      weights_(3, most_tokens + 1),
+      alpha_(1, most_tokens),
+      gamma_(1, most_tokens + 1),
+      tap_(1, most_tokens + 1),
       B_buffer_(B.rows, scan.N),
       C_buffer_(B.rows, scan.N),
       v_buffer_(most_tokens, scan.P),
@@ -68,7 +69,8 @@ void Chunk<Real>::expect(const TokenRange& range, Index head) {
     prefetcher.add(tokens_of(scan_.x, range, head, r), range.count, scan_.P);
     prefetcher.add(tokens_of(scan_.out, range, head, r), range.count, scan_.P);
   }
-  if (range.begin == range_.begin && group_of(head) == group_) return;
+  // Within a chunk, the head before may have had the same group.
+  if (range.begin == range_.begin && group_of(head) == group_of(head - 1)) return;
   for (Index r = 0; r < rank(); ++r) {
     prefetcher.add(tokens_of(scan_.B, range, group_of(head), r), range.count, scan_.N);
     prefetcher.add(tokens_of(scan_.C, range, group_of(head), r), range.count, scan_.N);
@@ -79,13 +81,14 @@ template <class Real>
 void Chunk<Real>::prepare_weights(Index head) {
   const Index count = tokens() + (range_.ends_segment ? 0 : 1);
   read(series_of(scan_.dt, range_, head), dt_.column_range(0, count));
-  read(series_of(scan_.adt, range_, head), weights_.row_range(0, 1).column_range(0, tokens()));
-  read(series_of(scan_.lam, range_, head), weights_.row_range(1, 1).column_range(0, count));
+  read(series_of(scan_.adt, range_, head), alpha_.column_range(0, tokens()));
+  read(series_of(scan_.lam, range_, head), gamma_.column_range(0, count));
 
+  // So far, alpha holds adt and gamma holds lam.
   const double* dt = dt_.data;
-  Real* alpha = weights_[0];
-  Real* gamma = weights_[1];
-  Real* tap = weights_[2];
+  Real* alpha = alpha_.data;
+  Real* gamma = gamma_.data;
+  Real* tap = tap_.data;
   for_padded<Real>(tokens(), [=](Index t) { alpha[t] = exponential(alpha[t]); });
   if (scan_.lam_is_logit) {
     for_padded<Real>(count, [=](Index t) {
@@ -122,8 +125,9 @@ void Chunk<Real>::prepare_keys(Head<Real>& head) {
 template <class Real>
 void Chunk<Real>::prepare_values(const Head<Real>& head) {
   if (scan_.dense) {
-    for (Index r = 0; r < rank(); ++r)
+    for (Index r = 0; r < rank(); ++r) {
       read(tokens_of(scan_.x, range_, head.index, r), rank_rows(x, r));
+    }
   } else {
     v_ = view_or_read(tokens_of(scan_.x, range_, head.index), v_buffer_.row_range(0, tokens()));
     head.spread_over_ranks(v_, x);

@@ -39,10 +39,10 @@ class Chunk {
   [[nodiscard]] Matrix<Real> all_rows(Matrix<Real> operand) const {
     return rows_of(operand, 0, tokens());
   }
-  [[nodiscard]] const Real* alpha() const { return weights_[0]; }
-  [[nodiscard]] const Real* gamma() const { return weights_[1]; }
+  [[nodiscard]] const Real* alpha() const { return alpha_.data; }
+  [[nodiscard]] const Real* gamma() const { return gamma_.data; }
   // beta / alpha, with one more entry for the token after the chunk, or 0 if there is none.
-  [[nodiscard]] const Real* tap() const { return weights_[2]; }
+  [[nodiscard]] const Real* tap() const { return tap_.data; }
 
   // What the final state needs of the last token.
   [[nodiscard]] Matrix<Real> last_v() const { return v_.row_range(tokens() - 1, 1); }
@@ -68,7 +68,7 @@ class Chunk {
   Index group_ = -1;  // whose B and C have been read, or -1 before the first head
   Phase<Real> phase_;
   Buffer<double> dt_;
-  Buffer<Real> weights_;
+  Buffer<Real> alpha_, gamma_, tap_;
   // Inputs are used where they lie if possible, and else converted into these buffers.
   Buffer<Real> B_buffer_, C_buffer_, v_buffer_, z_buffer_;
   std::vector<Matrix<Real>> group_B_, group_C_;  // [tokens,N] for each rank

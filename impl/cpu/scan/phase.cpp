@@ -13,8 +13,8 @@ namespace {
 constexpr double kPi = std::numbers::pi;
 constexpr long double kLongPi = std::numbers::pi_v<long double>;
 
-// Beyond this, the few f64 roundings of one token's angle would exceed the contract in f64, or
-// come near defeating wrap() in f32.
+// A token's angle beyond this is formed in long double. In f64, its few roundings would otherwise
+// exceed the contract; in f32, the limit only keeps wrap() within its range.
 template <class Real>
 constexpr double kLargeStep = kIsDouble<Real> ? kPi : 0x1p30;
 
@@ -23,8 +23,9 @@ double wrap(double angle) { return angle - nearest_integer(angle * (0.5 / kPi)) 
 double largest_magnitude(const double* values, Index count) {
   double largest = 0;
 #pragma omp simd reduction(max : largest)
-  for (Index i = 0; i < count; ++i)
+  for (Index i = 0; i < count; ++i) {
     largest = std::abs(values[i]) > largest ? std::abs(values[i]) : largest;
+  }
   return largest;
 }
 
@@ -96,8 +97,8 @@ template <Index Step>
 void Phase<Real>::turn_pairs(Matrix<Real> from, const Real* bias, Matrix<Real> to) const {
   const Index S = scan_.S, N = scan_.N;
   const Index gap = Step == 1 ? N / 2 : 1;
-  // The leading vectors hold only pairs. The rest get their bias first, and any pairs among them
-  // later.
+  // So many leading channels are all in pairs. The others get their bias before the pairs are
+  // turned.
   const Index paired = (2 * S == N ? N : S * Step) / kLanes<Real> * kLanes<Real>;
   for (Index t = 0; t < from.rows; ++t) {
     const Real* source = from[t];
