@@ -29,19 +29,22 @@ COLUMNS = (
 def measure(plugin: Plugin, w: Workload, bytes_per_ms: float) -> dict[str, str]:
     inputs, outputs = make_tensors(w)
     ours = plugin.bind(inputs, outputs, op=w.op, path=w.path, precision=w.dtype)
+    theirs = peer.bind(w, inputs) if peer.installed() and peer.serves(w) else None
+    row = {"call": str(w)}
+    # Errors come first, because deferred steps change their inputs.
+    if w.op == "scan":
+        expected = truth.scan_output(inputs)
+        for column, call in (("their error", theirs), ("our error", ours)):
+            if call is not None:
+                row[column] = f"{truth.relative_error(call()['out'], expected, inputs):.2e}"
+
     ours_ms = timing.device_ms(ours)
-    row = {"call": str(w), "ours, ms": f"{ours_ms:.4g}", "host, us": f"{timing.host_us(ours):.0f}"}
-    if w.op != "scan":
-        return row
-    expected = truth.scan_output(inputs)
-    row["floor / ours"] = f"{least_bytes(inputs, outputs) / bytes_per_ms / ours_ms:.0%}"
-    row["our error"] = f"{truth.relative_error(outputs['out'], expected, inputs):.1e}"
-    if peer.installed() and peer.serves(w):
-        theirs = peer.bind(w, inputs)
+    row |= {"ours, ms": f"{ours_ms:.4g}", "host, us": f"{timing.host_us(ours):.0f}"}
+    if w.op == "scan" and not w.deferred:
+        row["floor / ours"] = f"{least_bytes(inputs, outputs) / bytes_per_ms / ours_ms:.0%}"
+    if theirs is not None:
         theirs_ms = timing.device_ms(theirs)
-        row["authors, ms"] = f"{theirs_ms:.4g}"
-        row["ratio"] = f"{theirs_ms / ours_ms:.2f}"
-        row["their error"] = f"{truth.relative_error(theirs()['out'], expected, inputs):.1e}"
+        row |= {"authors, ms": f"{theirs_ms:.4g}", "ratio": f"{theirs_ms / ours_ms:.2f}"}
     return row
 
 

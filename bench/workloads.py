@@ -7,6 +7,7 @@ import torch
 from plugin import Tensors
 
 STATES = ("Angle", "SSM", "K", "V")
+CYCLE = 8  # of deferred steps
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,7 @@ class Workload:
     R: int = 1  # above 1, MIMO
     head_angles: bool = False
     resumed: bool = False
+    deferred: bool = False  # steps keep their writes pending
     packed: str = ""  # "equal" or "ragged": the b sequences share one row
 
     def __str__(self) -> str:
@@ -53,6 +55,7 @@ GROUPS = {
         for b, T in ((8, 2048), (32, 2048), (128, 512), (1, 512), (1, 2048), (1, 16384))
     ],
     "step": [replace(STEP, b=b, R=R) for R in (1, 4) for b in (128, 512)],
+    "deferred": [replace(STEP, b=b, deferred=True) for b in (128, 512)],
     "variants": [
         replace(USUAL, resumed=True),
         replace(USUAL, packed="equal"),
@@ -161,6 +164,11 @@ def make_tensors(w: Workload) -> tuple[Tensors, Tensors]:
     if w.has_state:
         inputs |= states(w, "Input")
         outputs |= states(w, "Final")
+    if w.deferred:
+        inputs["Input_Pending_State"] = torch.zeros(w.b, w.H, CYCLE, w.N + w.P, device="cuda")
+        outputs |= {
+            f"Final_{name}_State": inputs[f"Input_{name}_State"] for name in (*STATES, "Pending")
+        }
     return inputs, outputs
 
 

@@ -39,11 +39,8 @@ void declare(mc_contract& contract, Type operand) {
 mc_status supports(void* /*context*/, const mc_call* call, mc_traits* traits, mc_message* why) {
   return guarded(why, [&] {
     const Type operand = operand_type(call->precision);
-    if (call->op == MC_LAYER) {
-      bind_layer(*call, kDLCUDA);
-    } else {
-      bind_scan(*call, kDLCUDA);
-    }
+    bind_pending(
+        *call, call->op == MC_LAYER ? bind_layer(*call, kDLCUDA).scan : bind_scan(*call, kDLCUDA));
     if (traits != nullptr) declare(traits->contract, operand);
   });
 }
@@ -53,9 +50,11 @@ mc_status run(void* /*context*/, const mc_call* call, mc_message* why) {
     Context context(static_cast<cudaStream_t>(call->stream), operand_type(call->precision));
     require_data(*call);
     if (call->op == MC_LAYER) {
-      run_layer(bind_layer(*call, kDLCUDA), call->path, context);
+      const Layer layer = bind_layer(*call, kDLCUDA);
+      run_layer(layer, call->path, bind_pending(*call, layer.scan), context);
     } else {
-      run_scan(bind_scan(*call, kDLCUDA), call->path, context);
+      const Scan scan = bind_scan(*call, kDLCUDA);
+      run_scan(scan, call->path, bind_pending(*call, scan), context);
     }
   });
 }

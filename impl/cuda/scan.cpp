@@ -1,16 +1,16 @@
 #include "cuda/scan.hpp"
 
+#include "cuda/layout.hpp"
+
 namespace mambacheck::impl::cuda {
 
-void run_scan(const Scan& scan, mc_path path, Context& context) {
+void run_scan(Scan scan, mc_path path, const Pending& pending, Context& context) {
   if (scan.n == 0) return;
-  if (path == MC_STEP && fits_step(scan, context)) {
-    run_step(scan, context);
-  } else if (path == MC_PARALLEL && fits_fused(scan, context)) {
-    run_fused(scan, context);
-  } else {
-    run_staged(scan, path == MC_PARALLEL, context);
-  }
+  if (pending.kept) return run_deferred_step(scan, pending.writes, context);
+  if (present(pending.writes)) scan.initial.h = fold_pending(scan, pending.writes, context);
+  if (path == MC_STEP && fits_step(scan, context)) return run_step(scan, context);
+  if (path == MC_PARALLEL && fits_fused(scan, context)) return run_fused(scan, context);
+  run_staged(scan, path == MC_PARALLEL, context);
 }
 
 }  // namespace mambacheck::impl::cuda

@@ -8,6 +8,13 @@
 
 namespace mambacheck::impl::cuda {
 
+// Calls choose(T{}) with the C++ type of a context's operands.
+template <class Choose>
+auto with_type(Type operand, Choose choose) {
+  if (operand == Type::f32) return choose(float{});
+  return operand == Type::f16 ? choose(__half{}) : choose(__nv_bfloat16{});
+}
+
 template <class... Indices>
 __device__ __forceinline__ Size offset(const View& view, Indices... indices) {
   Size sum = 0;

@@ -129,7 +129,7 @@ void prepare_dense(Layer& layer, const Tokens& tokens, Context& context) {
 
 }  // namespace
 
-void run_layer(Layer layer, mc_path path, Context& context) {
+void run_layer(Layer layer, mc_path path, const Pending& pending, Context& context) {
   Scan& s = layer.scan;
   const Tokens tokens(s.b, s.T, context);
   s.dt = tokens.scalars(s.H, Type::f32);
@@ -141,7 +141,7 @@ void run_layer(Layer layer, mc_path path, Context& context) {
 
   const Matrix mixed = tokens.allocate(layer.out_proj.columns);
   s.out = s.dense ? tokens.view(mixed, 0, {s.R * s.P, s.P, 1}) : tokens.view(mixed, 0, {s.P, 0, 1});
-  run_scan(s, path, context);
+  run_scan(s, path, pending, context);
   tokens.project(mixed, layer.out_proj, layer.out);
 }
 

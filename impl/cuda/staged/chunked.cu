@@ -163,9 +163,7 @@ __global__ void __launch_bounds__(kThreads, 2)
 }  // namespace
 
 void run_chunked(const Scan& s, const Buffers& buffers, Context& context) {
-  const auto kernel = context.operand == Type::f32   ? chunked_kernel<float>
-                      : context.operand == Type::f16 ? chunked_kernel<__half>
-                                                     : chunked_kernel<__nv_bfloat16>;
+  const auto kernel = with_type(context.operand, []<class T>(T) { return &chunked_kernel<T>; });
   launch(kernel, {Tile::count(s), kThreads, sizeof(Shared)}, context, s, buffers);
 }
 
