@@ -39,4 +39,7 @@ mc_cpu_module(portable 16)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   mc_cpu_module(avx2 32 -march=x86-64-v3 -mtune=skylake)
   mc_cpu_module(avx512 64 -march=x86-64-v4 -mtune=icelake-server -mprefer-vector-width=512)
+  # GCC 12 warns about the deliberately undefined vectors in its own AVX-512 header.
+  target_compile_options(mambacheck_cpu_avx512 PRIVATE
+    "$<$<CXX_COMPILER_ID:GNU>:-Wno-uninitialized;-Wno-maybe-uninitialized>")
 endif()

@@ -51,8 +51,9 @@ decltype(&mambacheck_backend) load_module(const std::string& isa) {
   const std::string path = own_directory() + "libmambacheck_cpu_" + isa + ".so";
   void* module = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
   void* entry = module != nullptr ? dlsym(module, "mambacheck_backend") : nullptr;
-  if (entry == nullptr)
+  if (entry == nullptr) {
     throw Refusal(MC_FAILED, "cannot load the CPU kernels: " + std::string(dlerror()));
+  }
   return reinterpret_cast<decltype(&mambacheck_backend)>(entry);
 }
 

@@ -31,13 +31,13 @@ Buffer<Real> read_vector(const View& view, Index size) {
 template <class Body>
 void for_each_token(Index tokens, Index elements, const Body& body) {
   constexpr Index kBatch = 8;
-  share_tasks(divide_up(tokens, kBatch), threads_for(tokens * elements * kElementCost),
-              [&](Tasks& tasks) {
-                while (const auto task = tasks.next()) {
-                  for (Index t = *task * kBatch; t < std::min(tokens, (*task + 1) * kBatch); ++t)
-                    body(t);
-                }
-              });
+  const Index threads = threads_for(tokens * elements * kElementCost);
+  share_tasks(divide_up(tokens, kBatch), threads, [&](Tasks& tasks) {
+    while (const auto task = tasks.next()) {
+      const Index end = std::min(tokens, (*task + 1) * kBatch);
+      for (Index t = *task * kBatch; t < end; ++t) body(t);
+    }
+  });
 }
 
 }  // namespace

@@ -3,11 +3,6 @@
 // each thread count.
 #include "cpu/numeric/gemm.hpp"
 
-// GCC 12 warns about the deliberately undefined vectors in its own AVX-512 header.
-#ifndef __clang__
-#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
-#endif
-
 #include <Eigen/Core>
 #include <algorithm>
 

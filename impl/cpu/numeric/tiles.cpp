@@ -54,8 +54,9 @@ class Tile {
 #pragma GCC unroll 8
     for (int i = 0; i < Rows; ++i) {
 #pragma GCC unroll 8
-      for (int j = 0; j < Vectors; ++j)
+      for (int j = 0; j < Vectors; ++j) {
         hn::StoreU(sum(i, j), d, out + i * stride + j * kWidth<Real>);
+      }
     }
   }
 
