@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 
 #include <algorithm>
+#include <cstdlib>
 #include <filesystem>
 
 #include "backends/staging.hpp"
@@ -149,6 +150,8 @@ const mc_backend& open_plugin(const std::filesystem::path& path, bool built_in) 
     if (built_in) throw Declined("these kernels are not part of this build");
     throw InputError("no such file; expected cpu, cuda, or the path of a plugin");
   }
+  // Between calls, a plugin's idle OpenMP threads would spin on the cores that the references need.
+  setenv("OMP_WAIT_POLICY", "passive", 0);
   void* library = dlopen(std::filesystem::absolute(path).c_str(), RTLD_NOW | RTLD_LOCAL);
   if (library == nullptr) {
     if (built_in) throw Declined(dlerror());

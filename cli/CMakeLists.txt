@@ -4,3 +4,8 @@ target_link_libraries(mambacheck PRIVATE mc_golden CLI11::CLI11)
 target_compile_definitions(mambacheck PRIVATE MAMBACHECK_VERSION="${PROJECT_VERSION}")
 # Nothing here is hot, and CLI11 is slow to optimise.
 target_compile_options(mambacheck PRIVATE -O1)
+# The built-in kernels are plugins, which it loads from ../lib.
+add_dependencies(mambacheck mambacheck_cpu)
+if(MAMBACHECK_CUDA)
+  add_dependencies(mambacheck mambacheck_cuda)
+endif()

@@ -26,7 +26,7 @@ bool references_agree(int bits, ProgressDisplay& display) {
                                 result.needed_bits)});
     passed = passed && result.passed();
   }
-  display.print("references\n" + render_table(rows, "  ") + "\n");
+  display.print(fmt::format("references\n{}\n", render_table(rows, "  ")));
   return passed;
 }
 

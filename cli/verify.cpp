@@ -75,7 +75,7 @@ Exit verify_command(const Options& options, ProgressDisplay& display) {
     progress.advance();
   }
   if (unreadable < std::ssize(files)) {
-    display.print("\n" + render_tally(tally));
+    display.print(fmt::format("\n{}", render_tally(tally)));
     if (unreadable > 0)
       print_error(fmt::format("{} of {} files could not be judged", unreadable, files.size()),
                   display);

@@ -4,6 +4,6 @@ add_library(mc_core STATIC
 target_include_directories(mc_core PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(mc_core
   PUBLIC mambacheck::abi fmt::fmt
-  PRIVATE nlohmann_json::nlohmann_json OpenMP::OpenMP_CXX)
+  PRIVATE nlohmann_json::nlohmann_json TBB::tbb)
 # Cases, references and budgets give the same bits on every machine: fused only where written so.
 target_compile_options(mc_core PUBLIC -ffp-contract=off -fno-math-errno -fno-trapping-math)

@@ -174,8 +174,10 @@ Finding compare(const TensorSpec& spec, const std::string& check, Index count,
   }
 
   const Sample s = sample(worst);
-  std::string detail = fmt::format("got {:.9g}, expected {:.9g}, off by {:.3g}, allowed {:.3g}",
-                                   s.got, s.expected, std::abs(s.error), s.limit);
+  const double shared_digits = std::log10(std::abs(s.expected / s.error));
+  const int digits = shared_digits > 1 ? static_cast<int>(std::min(shared_digits, 13.0)) + 4 : 4;
+  std::string detail = fmt::format("got {:.{}g}, expected {:.{}g}, off by {:.3g}, allowed {:.3g}",
+                                   s.got, digits, s.expected, digits, std::abs(s.error), s.limit);
   if (failing > 0) {
     detail += fmt::format("; {} of {} elements are over, the first is {}", failing, count,
                           spec.place(first_failing));

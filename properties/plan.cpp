@@ -25,10 +25,11 @@ bool fits(Precision precision, const Regime& regime) {
   return precision != MC_F16 || regime.input_scale == 1;
 }
 
-std::string without_path(const PlannedCase& planned) {
-  Recipe recipe = planned.recipe;
-  recipe.path = MC_RECURRENT;
-  return id(recipe);
+bool have_the_same_tensors(Recipe a, const Recipe& b) {
+  a.path = b.path;
+  if (default_contract(a.precision).narrow == default_contract(b.precision).narrow)
+    a.precision = b.precision;
+  return id(a) == id(b);
 }
 
 }  // namespace
@@ -76,7 +77,7 @@ std::vector<std::vector<CaseRecord>> run_plan(std::span<const PlannedCase> cases
   std::vector<std::vector<CaseRecord>> records(backends.size());
   Progress progress("cases", std::ssize(cases));
   for (std::size_t i = 0; i < cases.size(); ++i) {
-    if (i > 0 && without_path(cases[i]) != without_path(cases[i - 1])) oracle.forget();
+    if (i > 0 && !have_the_same_tensors(cases[i].recipe, cases[i - 1].recipe)) oracle.forget();
     const auto& [property, recipe] = cases[i];
     for (std::size_t b = 0; b < backends.size(); ++b) {
       records[b].push_back(

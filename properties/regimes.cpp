@@ -54,6 +54,7 @@ std::span<const Regime> regimes() {
       {.name = "tiny_step", .step = {-6, -3}, .decay_range = {0, 3}, .value_scale = 256},
       {.name = "saturated", .angle = {-0.5, 1.5}, .logit_scale = 40, .for_layers = true},
       {.name = "spike", .step = kMiddleSteps, .decay_range = {-2, -1}, .spike = -1e6},
+      {.name = "huge_spike", .step = kMiddleSteps, .decay_range = {-1, 1}, .spike = -1e10},
       {.name = "constant",
        .step = kMiddleSteps,
        .decay_range = {-2, -1},

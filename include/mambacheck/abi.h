@@ -106,6 +106,20 @@ static inline const DLTensor* mc_find(const mc_tensor* tensors, size_t count, co
   return NULL;
 }
 
+/* Whether every tensor of the call is in compact row-major order. */
+static inline int mc_is_compact(const mc_call* call) {
+  for (size_t i = 0; i < call->input_count + call->output_count; ++i) {
+    const DLTensor* view =
+        i < call->input_count ? &call->inputs[i].view : &call->outputs[i - call->input_count].view;
+    int64_t compact = 1;
+    for (int axis = view->ndim - 1; axis >= 0 && view->strides != NULL; --axis) {
+      if (view->shape[axis] > 1 && view->strides[axis] != compact) return 0;
+      compact *= view->shape[axis];
+    }
+  }
+  return 1;
+}
+
 #ifdef __cplusplus
 }
 #endif

@@ -72,6 +72,14 @@ void Noise::shift(Values values, std::span<const double> sizes, double unit) {
       [unit, size = sizes.data()](std::size_t i, double) { return std::abs(size[i]) * unit; });
 }
 
+void Noise::add_to_sum(Values terms, std::span<const double> sizes, double unit) {
+  const double real_unit = unit / magnification(contract_);
+  for (std::size_t i = 0; i < terms.size(); ++i) {
+    if (std::abs(terms[i]) < sizes[i] * real_unit) terms[i] *= 1 - magnification(contract_);
+  }
+  shift(terms, sizes, unit);
+}
+
 void Noise::perturb_if_wider(Values values, double roundoff) {
   const int dropped_bits = std::ilogb(roundoff / magnification(contract_)) + 53;
   const std::uint64_t mask = (std::uint64_t{1} << dropped_bits) - 1;

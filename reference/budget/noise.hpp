@@ -38,8 +38,14 @@ class Noise final : public Arithmetic<double> {
   void perturb(Values values, double relative, double absolute);
   // values += draw * unit * |size|
   void shift(Values values, std::span<const double> sizes, double unit);
+  // The same, for the terms of a running sum: those below its rounding are lost.
+  void add_to_sum(Values terms, std::span<const double> sizes, double unit);
   // One draw that holds for a whole head.
   double systematic_draw();
+  // The size of so many errors of size 1, in a row.
+  [[nodiscard]] double sum_of(Index errors) const {
+    return draws_ == Draws::by_value ? errors : std::sqrt(errors);
+  }
 
   // The terms of the contract, magnified.
   struct Units {

@@ -47,26 +47,29 @@ class NoisyScan {
     const Rows<double> for_each_rank{.data = reach.data(), .token = r_.P, .channel = 1};
     noise_.shift(y_, for_each_rank.gather({0, 0, r_.T}, 0, r_.R, r_.P), u_.underflow);
 
-    noise_.accumulate(h_, chunk_terms_);
+    // A kernel that works in the other frame turns the state on its way in and out.
+    noise_.scale_pairs(h_, r_.S, r_.P, std::sqrt(chunk_terms_) * u_.accumulator,
+                       16 * u_.accumulator, u_.underflow);
     turn_pairs(h_.data(), final_turn_, r_.P);
+    turn_pairs(h_.data(), frame_error_, r_.P);
     return {std::move(y_), std::move(h_), std::move(final_turn_)};
   }
 
  private:
-  // Beyond 1, an error in an exponent says nothing more, and could overflow.
-  static Vector capped(Vector costs, double unit) {
-    for (double& cost : costs) cost = std::min(cost * unit, 1.0);
-    return costs;
-  }
-
   void set_decays() {
     SumCosts costs = decay_costs(r_, noise_.contract(), Tail::likely);
     Vector adt = r_.adt;
-    noise_.shift(adt, capped(std::move(costs.step), u_.accumulator), 1);
+    noise_.add_to_sum(adt, costs.step, u_.accumulator);
     const double stagnation = u_.state * noise_.systematic_draw();
-    alpha_ =
-        mapped(std::move(adt), [=](double value) { return Math<double>::exp(value + stagnation); });
-    const Vector ends = capped(std::move(costs.ends), u_.accumulator);
+    for (Index t = 0; t < r_.T; ++t) {
+      // A huge running sum swallows every token's decay, and not a random half of them.
+      const double error = costs.step[t] * u_.accumulator;
+      adt[t] = error > 0.5 ? std::min(r_.adt[t] + error, 0.0) : adt[t] + stagnation;
+    }
+    alpha_ = mapped(std::move(adt), [](double value) { return Math<double>::exp(value); });
+    const Vector ends = mapped(std::move(costs.ends), [u = u_.accumulator](double cost) {
+      return std::min(cost * u, 1.0);
+    });
     for (Vector* factors : {&key_factor_, &query_factor_}) {
       factors->assign(r_.T, 1);
       noise_.shift(*factors, ends, 1);
@@ -77,7 +80,7 @@ class NoisyScan {
     if (r_.S == 0) return;
     SumCosts costs = angle_costs(r_, noise_.contract(), Tail::likely);
     turn_ = r_.phi;
-    noise_.shift(turn_, costs.step, u_.phase);
+    noise_.add_to_sum(turn_, costs.step, u_.phase);
     noise_.shift(turn_, r_.phi, u_.angle_error);
     Vector bias(r_.S);
     for (double& value : bias) value = u_.angle_error * noise_.systematic_draw();
@@ -93,6 +96,15 @@ class NoisyScan {
     });
 
     for (double& cost : costs.ends) cost = u_.phase_error + cost * u_.phase;
+    // The whole state can be off by one angle: a slow phase is rounded alike for many tokens, and a
+    // kernel that works in the other frame turns the state by its own sum of angles.
+    frame_error_.resize(r_.S);
+    for (Index k = 0; k < r_.S; ++k) {
+      double squares = 0;
+      for (Index t = 0; t < r_.T; ++t)
+        squares += costs.step[t * r_.S + k] * costs.step[t * r_.S + k];
+      frame_error_[k] = (u_.phase_error + std::sqrt(squares) * u_.phase) * noise_.systematic_draw();
+    }
     // The final angle may be summed apart from the ones that turn B and C.
     final_turn_.assign(turn_.end() - r_.S, turn_.end());
     noise_.shift(final_turn_, std::span(costs.ends).last(r_.S), 1);
@@ -219,6 +231,32 @@ class NoisyScan {
     for (std::size_t i = 0; i < y.size(); ++i) y[i] -= diagonal[i];
   }
 
+  // A longer chunk rounds the scores of earlier tokens one by one. With several ranks, those errors
+  // remain where both the writes and the outputs cancel across ranks, and the state's errors do
+  // not.
+  void add_earlier_scores(Vector queries, Vector keys, const Vector& decay, Index first,
+                          const Vector& since_start, Vector& y) {
+    const auto square = [](double value) { return std::abs(value) < 0x1p-250 ? 0 : value * value; };
+    const Index tokens = std::ssize(since_start), rows = tokens * r_.R;
+    if (first > 0) {
+      Vector variance(y.size());
+      multiply_add(mapped(std::move(queries), square).data(), squared_writes_.data(),
+                   variance.data(), rows, r_.N, r_.P);
+      Vector size = mapped(std::move(variance), [](double value) { return std::sqrt(value); });
+      scale_tokens(size, since_start.data(), tokens);
+      noise_.shift(y, size, u_.operand);
+    }
+    if (first + tokens == r_.T) return;
+    const double* to_end = &decay[tokens * (tokens + 1)];
+    const double kept = square(to_end[0]);
+    Vector x = rows_of(r_.x, first, tokens, r_.R * r_.P);
+    scale_tokens(x, to_end + 1, tokens);
+    squared_writes_.resize(h_.size());
+    scale_tokens(squared_writes_, &kept, 1);
+    multiply_add(mapped(std::move(keys), square).data(), mapped(std::move(x), square).data(),
+                 squared_writes_.data(), r_.N, rows, r_.P);
+  }
+
   void update_state(const Vector& keys, const Vector& decay, Vector x, Index tokens) {
     const Index rows = tokens * r_.R;
     const double* to_end = &decay[tokens * (tokens + 1)];
@@ -227,7 +265,8 @@ class NoisyScan {
     scale_tokens(h_, to_end, 1);
     multiply_add(keys.data(), x.data(), h_.data(), r_.N, rows, r_.P);
     // A recurrent kernel rounds its state at every token.
-    noise_.scale_pairs(h_, r_.S, r_.P, std::sqrt(tokens) * (2 * u_.accumulator + u_.state), 0, 0);
+    noise_.scale_pairs(h_, r_.S, r_.P, noise_.sum_of(tokens) * (2 * u_.accumulator + u_.state), 0,
+                       u_.state > 0 ? tokens * u_.underflow : 0);
 
     // In a longer chunk than this one, the values of earlier tokens underflow too.
     if (std::ssize(key_sums_) > longest_chunk(r_.T) / kChunk) key_sums_.erase(key_sums_.begin());
@@ -249,7 +288,8 @@ class NoisyScan {
     Vector weights(rows);
     for (Index row = 0; row < rows; ++row) weights[row] = weight_[first + row / r_.R];
     broadcast(keys, weights, [](double& key, double weight) { key *= weight; });
-    const double summed = u_.operand + std::sqrt(r_.N) * u_.accumulator;
+    const double summed =
+        u_.operand + std::sqrt(r_.N) * u_.accumulator + noise_.sum_of(tokens) * u_.state;
     noise_.scale_pairs(keys, r_.S, rows, summed, 0, u_.underflow);
     noise_.store_pairs(queries, r_.S, rows, r_.N);
     queries = transposed(queries.data(), r_.N, rows);
@@ -263,6 +303,7 @@ class NoisyScan {
     scale_tokens(y, since_start.data(), tokens);
 
     add_scores(queries, keys, decay, x, y);
+    if (r_.R > 1) add_earlier_scores(queries, keys, decay, first, since_start, y);
     noise_.accumulate(y, chunk_terms_);
     subtract_look_ahead(first, tokens, x, y);
     noise_.accumulate(y, chunk_terms_ + r_.N);
@@ -274,9 +315,10 @@ class NoisyScan {
   Noise& noise_;
   const Noise::Units& u_;
   Index chunk_terms_;
-  Vector x_, y_, h_;
+  Vector x_, y_, h_, squared_writes_;
   Vector alpha_, key_factor_, query_factor_, weight_, look_ahead_;  // [T]
-  Vector turn_, final_turn_;                                        // [T,S], [S]
+  Vector turn_;                                                     // [T,S]
+  Vector final_turn_, frame_error_;                                 // [S]
   double first_tap_ = 0;
   std::vector<Vector> key_sums_;  // of the last few chunks
 };

@@ -69,10 +69,12 @@ class WorstCase {
   }
 
  private:
-  [[nodiscard]] double step_cost(Index t, Index k) const {
-    double cost = contract_.accumulator_roundoff() * decay_.step[t] + contract_.state_roundoff;
-    if (k < r_.S) cost += angle_step(t * r_.S + k);
-    return compounded(cost);
+  // The error of the factor alpha e^{i phi}. A huge running sum can swallow a token's decay whole.
+  [[nodiscard]] double step_error(Index t, Index k) const {
+    const double decay =
+        contract_.accumulator_roundoff() * decay_.step[t] + contract_.state_roundoff;
+    const double swallowed = decay > 1 ? Math<double>::exp(std::min(r_.adt[t] + decay, 0.0)) : 0;
+    return swallowed + alpha_ * compounded(decay + (k < r_.S ? angle_step(t * r_.S + k) : 0));
   }
 
   [[nodiscard]] double angle_step(Index i) const {
@@ -108,6 +110,7 @@ class WorstCase {
     alpha_ = Math<double>::exp(r_.adt[t]);
     const double alpha = alpha_, weight = weights_[t], along = along_path_;
     const double mix_error = roundings_.mix * (r_.dt[t] + (t + 1 < r_.T ? r_.dt[t + 1] : 0));
+    const double stored_underflow = contract_.state_roundoff > 0 ? 2 * contract_.underflow : 0;
     double* __restrict state_sum = state_sum_.data();
     std::fill_n(state_sum, P, 0);
 
@@ -120,9 +123,9 @@ class WorstCase {
         const double key = keys_[rank * pairs_ + k], *x = &r_.x[(t * R + rank) * P];
         for (Index p = 0; p < P; ++p) written[p] += key * std::abs(x[p]);
       }
-      const double step = step_cost(t, k), ends = end_cost(t, k);
+      const double step = step_error(t, k), ends = end_cost(t, k);
       for (Index p = 0; p < P; ++p) {
-        error[p] = alpha * (error[p] + step * (error[p] + size[p])) +
+        error[p] = alpha * error[p] + step * (error[p] + size[p]) + stored_underflow +
                    (ends * weight + mix_error) * written[p];
         size[p] = alpha * size[p] + weight * written[p];
         state_sum[p] += size[p];

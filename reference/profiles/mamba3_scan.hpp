@@ -188,9 +188,12 @@ class Mamba3Scan {
     Mamba3State<Real> state{
         r.start_angle, solution.h, Vector(r.B.end() - r.R * r.N, r.B.end()),
         input(in_.V, {sequence.row, sequence.end - 1, sequence.end}, head, 1, s_.P)};
+    const Real whole_turn = Math<Real>::pi() * 2.0;
     for (Index k = 0; k < s_.S; ++k) {
-      state.angle[k] = Math<Real>::wrap(state.angle[k] - solution.turn[k]);
-      if (state.angle[k] < Real(0)) state.angle[k] += Math<Real>::pi() * 2.0;
+      Real& angle = state.angle[k];
+      angle -= solution.turn[k];
+      if (angle < Real(0) || whole_turn < angle) angle = Math<Real>::wrap(angle);
+      if (angle < Real(0)) angle += whole_turn;
     }
     turn_pairs(state.h.data(), state.angle, s_.P);
     for (Index rank = 0; rank < s_.R; ++rank) {
