@@ -1,0 +1,63 @@
+#include "fuzz/generators.hpp"
+
+#include "properties/regimes.hpp"
+
+namespace mambacheck {
+namespace {
+
+// Each is as likely as another at any RapidCheck size, and shrinks towards the first.
+template <class Items>
+auto pick(const Items& items) {
+  return items[*rc::gen::resize(rc::kNominalSize,
+                                rc::gen::inRange<std::size_t>(0, std::size(items)))];
+}
+
+Index between(Index low, Index high) {
+  return *rc::gen::resize(rc::kNominalSize, rc::gen::inRange(low, high + 1));
+}
+
+bool one_in(Index count) { return between(1, count) == count; }
+
+Sizes pick_sizes(Index most_tokens) {
+  Sizes s;
+  const Index beside_an_edge =
+      pick(std::array<Index, 11>{0, 1, 2, 15, 17, 63, 64, 65, 127, 129, 193});
+  s.T = one_in(2) ? between(0, most_tokens) : std::min(beside_an_edge, most_tokens);
+  s.members = one_in(4) ? between(1, 6) : 0;
+  s.b = s.members > 0 ? 1 : between(1, 2);
+  s.G = between(1, 2);
+  s.H = s.G * between(1, 3);
+  s.N = pick(std::array<Index, 10>{2, 4, 5, 6, 8, 12, 16, 20, 32, 64});
+  s.P = pick(std::array<Index, 9>{1, 2, 3, 5, 8, 12, 16, 24, 64});
+  s.S = between(0, s.N / 2);
+  s.R = one_in(3) ? between(1, 4) : 1;
+  s.d = between(4, 24);
+  for (bool* option : {&s.gate, &s.skip, &s.resumed}) *option = one_in(2);
+  for (bool* option : {&s.mimo, &s.output_norm, &s.shared_angles}) *option = one_in(4);
+  return s;
+}
+
+}  // namespace
+
+rc::Gen<Recipe> any_recipe(Op op, Path path, Index most_tokens) {
+  std::vector<std::string> names;
+  for (const Regime& regime : regimes()) {
+    if (op == MC_SCAN ? regime.for_scans : regime.for_layers) names.emplace_back(regime.name);
+  }
+  return rc::gen::exec([=] {
+    const Profile& profile = profiles()[between(0, std::ssize(profiles()) - 1)];
+    return Recipe{&profile,
+                  op,
+                  path,
+                  pick(kPrecisions),
+                  profile.fit(op, pick_sizes(most_tokens)),
+                  pick(names),
+                  static_cast<std::uint64_t>(between(0, 1'000'000))};
+  });
+}
+
+std::ostream& operator<<(std::ostream& stream, const Recipe& recipe) {
+  return stream << id(recipe);
+}
+
+}  // namespace mambacheck

@@ -1,0 +1,17 @@
+// RapidCheck generators. Recipes are what shrinks: towards small sizes, no options, and seed 0.
+#pragma once
+
+#include <rapidcheck.h>
+
+#include <ostream>
+
+#include "core/recipe.hpp"
+
+namespace mambacheck {
+
+rc::Gen<Recipe> any_recipe(Op op, Path path, Index most_tokens = 200);
+
+// So that RapidCheck prints a counterexample as its id.
+std::ostream& operator<<(std::ostream& stream, const Recipe& recipe);
+
+}  // namespace mambacheck

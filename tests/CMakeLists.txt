@@ -1,0 +1,16 @@
+find_package(GTest REQUIRED)
+include(GoogleTest)
+
+add_executable(unit_tests
+  unit/support.cpp unit/core_test.cpp unit/judge_test.cpp unit/kernels_test.cpp unit/numbers_test.cpp
+  unit/properties_test.cpp unit/reference_test.cpp)
+target_link_libraries(unit_tests PRIVATE mc_fuzz mc_multiprecision GTest::gtest_main)
+target_compile_options(unit_tests PRIVATE -O1)
+add_dependencies(unit_tests mambacheck)
+gtest_discover_tests(unit_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES)
+
+add_library(quirky_plugin MODULE plugins/quirky_plugin.cpp)
+target_link_libraries(quirky_plugin PRIVATE mambacheck::abi ${CMAKE_DL_LIBS})
+target_compile_definitions(quirky_plugin PRIVATE
+  WRAPPED_PLUGIN="$<TARGET_FILE:dense_plugin>")
+add_dependencies(quirky_plugin dense_plugin)

@@ -1,0 +1,131 @@
+// The registry of properties: each holds for our kernels, and fails on a kernel that breaks it.
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "fuzz/mutants.hpp"
+#include "properties/plan.hpp"
+#include "reports/terminal.hpp"
+#include "tests/unit/support.hpp"
+
+namespace mambacheck {
+namespace {
+
+std::vector<std::string> property_names() {
+  std::vector<std::string> names;
+  for (const Property& property : properties()) names.emplace_back(property.name);
+  return names;
+}
+
+std::vector<CaseRecord> default_cases(Backend& backend, std::string_view property,
+                                      Precision precision) {
+  Oracle oracle;
+  const auto cases = plan({.properties = {&parse_property(property)},
+                           .paths = {MC_PARALLEL},
+                           .precisions = {precision}});
+  return run_plan(cases, std::array{&backend}, oracle)[0];
+}
+
+bool failed(const CaseRecord& record) { return record.outcome.verdict() == Verdict::fail; }
+
+class BuiltInKernels : public testing::TestWithParam<std::tuple<std::string, std::string, Path>> {};
+
+TEST_P(BuiltInKernels, HoldOnRandomCases) {
+  const Property& property = parse_property(std::get<1>(GetParam()));
+  std::string why_not;
+  Backend* backend = built_in(std::get<0>(GetParam()), why_not);
+  if (backend == nullptr) GTEST_SKIP() << why_not;
+  for (const Op op : kOps) {
+    if (!property.applies_to(op)) continue;
+    expect_no_failure(op, std::get<2>(GetParam()), 24, [&](const Recipe& recipe) {
+      Oracle oracle;
+      return check(property, *backend, recipe, oracle);
+    });
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Properties, BuiltInKernels,
+                         testing::Combine(testing::Values("cpu", "cuda"),
+                                          testing::ValuesIn(property_names()),
+                                          testing::ValuesIn(kPaths)),
+                         [](const auto& test) {
+                           return test_name(fmt::format("{}_{}_{}", std::get<0>(test.param),
+                                                        std::get<1>(test.param),
+                                                        name(std::get<2>(test.param))));
+                         });
+
+// Without this, a mutant's failure could be the fault of the kernel that it is made from.
+TEST(Properties, HoldForTheKernelUnderTheMutants) {
+  EmulatedBackend kernel(parse_algorithm("recurrent"));
+  for (const std::string& property : property_names()) {
+    for (const Precision precision : kPrecisions) {
+      for (const CaseRecord& record : default_cases(kernel, property, precision)) {
+        EXPECT_FALSE(failed(record)) << render_outcome(record.id(), record.outcome);
+      }
+    }
+  }
+}
+
+class BrokenKernel : public testing::TestWithParam<std::size_t> {};
+
+TEST_P(BrokenKernel, FailsItsPropertyInEveryPrecision) {
+  const Mutant& mutant = mutants()[GetParam()];
+  EmulatedBackend kernel = mutant.backend();
+  for (const Precision precision : kPrecisions) {
+    const auto cases = plan({.properties = {&parse_property(mutant.property)},
+                             .paths = {MC_PARALLEL},
+                             .precisions = {precision}});
+    EXPECT_TRUE(std::ranges::any_of(
+        cases,
+        [&](const PlannedCase& planned) {
+          Oracle oracle;
+          return check(*planned.property, kernel, planned.recipe, oracle).verdict() ==
+                 Verdict::fail;
+        }))
+        << "it survives in " << name(precision);
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Properties, BrokenKernel, testing::Range<std::size_t>(0, mutants().size()),
+                         [](const auto& test) {
+                           return test_name(fmt::format("{}_{}", mutants()[test.param].property,
+                                                        mutants()[test.param].name));
+                         });
+
+// What the first failure says, or nothing if there is none.
+std::string diagnosis(std::string_view mutant, std::string_view property) {
+  EmulatedBackend kernel = std::ranges::find(mutants(), mutant, &Mutant::name)->backend();
+  const std::vector<CaseRecord> records = default_cases(kernel, property, MC_F32);
+  const auto first = std::ranges::find_if(records, failed);
+  return first == records.end() ? "" : first->outcome.decisive()->context;
+}
+
+TEST(Properties, SayWhatIsWrong) {
+  const std::array<std::array<const char*, 3>, 11> expected = {{
+      {"next_value_leaks", "causality", "with x at magnitude 1"},
+      {"second_tap_added_and_subtracted", "causality", "with dt, lam at magnitude"},
+      {"write_dropped_at_resume", "streaming", "differ from those of one call"},
+      {"taps_swapped", "streaming", "near those of one call, but differ from the reference"},
+      {"rotation_shrinks", "orthogonality", "did not keep its length"},
+      {"rotation_reversed", "orthogonality", "do not turn by the sum"},
+      {"taps_swapped", "two-tap", "the first tap"},
+      {"second_tap_dropped", "two-tap", "the second tap"},
+      {"write_dropped_at_resume", "two-tap", "when a call ends between the taps"},
+      {"norms_skipped", "bcnorm", "one row of B's projection"},
+      {"bias_before_weight", "bcnorm", "scaling a row changes nothing"},
+  }};
+  for (const auto& [mutant, property, words] : expected) {
+    const std::string said = diagnosis(mutant, property);
+    EXPECT_NE(said.find(words), std::string::npos) << mutant << " gave: " << said;
+  }
+}
+
+TEST(Properties, DoNotFailOnFaultsThatAreNotTheirs) {
+  EXPECT_EQ(diagnosis("taps_swapped", "causality"), "");
+  EXPECT_EQ(diagnosis("write_dropped_at_resume", "causality"), "");
+  EXPECT_EQ(diagnosis("second_tap_dropped", "orthogonality"), "");
+  EXPECT_EQ(diagnosis("norms_skipped", "two-tap"), "");
+}
+
+}  // namespace
+}  // namespace mambacheck

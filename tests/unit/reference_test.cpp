@@ -1,0 +1,115 @@
+#include "reference/reference.hpp"
+
+#include <cmath>
+#include <numbers>
+
+#include "core/error.hpp"
+#include "properties/generate.hpp"
+#include "properties/ladder.hpp"
+#include "reference/budget/running_sums.hpp"
+#include "tests/unit/support.hpp"
+
+namespace mambacheck::reference {
+namespace {
+
+class Bits : public testing::TestWithParam<int> {};
+
+TEST_P(Bits, TheFormsAndTheRungsAgree) {
+  for (const LadderResult& result : check_ladder(GetParam())) {
+    std::printf("%s: %.1f bits\n", result.comparison.c_str(), result.agreeing_bits);
+    EXPECT_TRUE(result.passed()) << result.comparison;
+  }
+}
+
+// Two forms could agree on a constant that was rounded early, or both run at some other precision.
+TEST_P(Bits, TheResultHasAboutThatManyCorrectBits) {
+  const int bits = GetParam();
+  for (const char* id : {"mamba3-2.3.2/layer/step/f64/T6,H2,N4,P2,R2,outnorm,resumed/typical/3",
+                         "mamba3-dense/layer/step/f64/T6,H2,N4,P2/typical/3"}) {
+    const double correct = agreeing_bits(case_of(id), {bits}, {2 * bits, FormName::parallel});
+    EXPECT_GT(correct, bits - 16) << id;
+    EXPECT_LT(correct, bits + 8) << id;
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Reference, Bits, testing::Values(128, 256, 1024),
+                         testing::PrintToStringParamName());
+
+TEST(Reference, TheRungsHoldInEveryRegime) {
+  for (const Regime& regime : regimes()) {
+    for (const Profile& profile : profiles()) {
+      for (const Op op : kOps) {
+        if (!(op == MC_SCAN ? regime.for_scans : regime.for_layers)) continue;
+        const Sizes sizes = profile.fit(op, parse_sizes("T32,N4,P3,S1,gate,skip,resumed"));
+        const Case problem =
+            generate({&profile, op, MC_STEP, MC_F64, sizes, std::string(regime.name), 2});
+        EXPECT_GT(agreeing_bits(problem, {kDoubleBits}, {128, FormName::parallel}), 53 - 16)
+            << regime.name;
+        EXPECT_GT(agreeing_bits(problem, {kDoubleDoubleBits}, {128}), 106 - 16) << regime.name;
+      }
+    }
+  }
+}
+
+// One pair, one channel, two tokens. h_0 = 0.25 * 2 * (1, 0) * 3 = (1.5, 0), and with alpha = 0.5,
+// h_1 = Rot(pi/2) (0.5 h_0 + 0.25 * 4 * 0.5 * (3, 0)) + 0.75 * 4 * (1, 1) * 2 = (6, 8.25).
+TEST(Reference, AnExampleWorkedByHand) {
+  Case problem = case_of("mamba3-dense/scan/step/f64/T2,N2,P1/typical/0");
+  const auto set = [&](const char* name, const std::vector<double>& values) {
+    problem.inputs.at(name) = Tensor(DType::f64, problem.inputs.at(name).shape(), values);
+  };
+  set("x", {3, 2});
+  set("B", {1, 0, 1, 1});
+  set("C", {2, 7, 1, 10});
+  set("dt", {2, 4});
+  set("adt", {-9, -std::numbers::ln2});
+  set("lam", {0.25, 0.75});
+  set("theta", {5, std::numbers::pi / 8});
+  for (const FormName form : {FormName::complex, FormName::parallel}) {
+    const Truth truth = compute_truth(problem, {128, form});
+    EXPECT_NEAR(truth.at("out")[0].hi, 3, 1e-14);
+    EXPECT_NEAR(truth.at("out")[1].hi, 88.5, 1e-13);
+    EXPECT_NEAR(truth.at("final_h")[0].hi, 6, 1e-14);
+    EXPECT_NEAR(truth.at("final_h")[1].hi, 8.25, 1e-14);
+    EXPECT_EQ(truth.at("final_write")[1].hi, 2);
+  }
+}
+
+TEST(Reference, NormsSurviveValuesWhoseSquaresOverflow) {
+  Case problem = case_of("mamba3-dense/layer/step/f64/T5,H2,N4,P2/typical/1");
+  problem.inputs.at("input") =
+      transformed(problem.inputs.at("input"), [](Index, double old) { return old * 1e250; });
+  EXPECT_GT(agreeing_bits(problem, {kDoubleBits}, {128}), 53 - 16);
+  EXPECT_GT(agreeing_bits(problem, {kDoubleDoubleBits}, {128}), 106 - 16);
+}
+
+TEST(Reference, AnEmptyMemberHandsItsStateBack) {
+  const Case problem = case_of("mamba3/scan/step/f32/T70,H2,N6,P3,S2,R2,resumed,n6/typical/1");
+  const std::vector<Sequence> members = problem.sequences();
+  const Index empty = std::ranges::find(members, 0, &Sequence::length) - members.begin();
+  ASSERT_LT(empty, 6);
+  const Truth truth = compute_truth(problem, {});
+  for (const std::string name : {"Angle_State", "SSM_State", "K_State", "V_State"}) {
+    const Tensor& given = problem.inputs.at("Input_" + name);
+    for (Index i = empty * given.size() / 6; i < (empty + 1) * given.size() / 6; ++i) {
+      ASSERT_EQ(truth.at("Final_" + name)[i].hi, given.at(i)) << name;
+    }
+  }
+}
+
+TEST(Reference, TheQuadraticFormRefusesALongSequence) {
+  EXPECT_THROW(
+      compute_truth(case_of("mamba3/scan/step/f32/T16385/typical/1"), {53, FormName::parallel}),
+      InputError);
+}
+
+TEST(WindowSums, KeepSmallValuesAfterAHugeOne) {
+  const std::vector<double> values = {1, -1e30, 2, -3, 4, 5, 6};
+  EXPECT_EQ(window_sums(values, 1, 2), (std::vector<double>{1, 1e30, 1e30, 1e30, 9, 12, 15}));
+  EXPECT_EQ(window_sums(values, 1, 0), (std::vector<double>{1, 1e30, 2, 3, 4, 5, 6}));
+  EXPECT_EQ(window_sums(std::vector<double>{1, 10, 2, 20, 3, 30}, 2, 1),
+            (std::vector<double>{1, 10, 3, 30, 5, 50}));
+}
+
+}  // namespace
+}  // namespace mambacheck::reference
