@@ -54,21 +54,17 @@ struct Shared {
   float3 mimo[V::kMimo ? kMimoRank : 1][kTile];  // the factors of x, z and out
 };
 
-struct Barrier {
-  int id, threads;
+template <int kId, int kThreads>
+__device__ __forceinline__ void meet() {
+  asm volatile("bar.sync %0, %1;" ::"n"(kId), "n"(kThreads) : "memory");
+}
 
-  __device__ static Barrier turners() { return {1, kGroup}; }
-  __device__ static Barrier mixers() { return {2, kGroup}; }
-  __device__ static Barrier filled(int stage) { return {3 + stage, 2 * kGroup}; }
-  __device__ static Barrier drained(int stage) { return {3 + kStages + stage, 2 * kGroup}; }
+__device__ __forceinline__ void sync_turners() { meet<1, kGroup>(); }
+__device__ __forceinline__ void sync_mixers() { meet<2, kGroup>(); }
 
-  __device__ void arrive() const {
-    asm volatile("bar.arrive %0, %1;" ::"r"(id), "r"(threads) : "memory");
-  }
-  __device__ void wait() const {
-    asm volatile("bar.sync %0, %1;" ::"r"(id), "r"(threads) : "memory");
-  }
-};
+// The turners have filled one stage and the mixers are done with the other. Each calls it once for
+// every chunk, and once more at the end.
+__device__ __forceinline__ void swap_stages() { meet<3, 2 * kGroup>(); }
 
 // pointer + count * stride in one instruction, for a stride that the host has found to be small.
 template <class Element>

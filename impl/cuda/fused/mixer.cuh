@@ -18,11 +18,10 @@ class Mixer {
   __device__ void run_segment() {
     open();
     for (int chunk = 0; chunk < work_.chunks(V::kTokens); ++chunk) {
-      const int stage = chunk % kStages;
-      Barrier::filled(stage).wait();
-      mix(stage);
-      Barrier::drained(stage).arrive();
+      swap_stages();
+      mix(chunk % kStages);
     }
+    swap_stages();
     state_.close(job_, work_);
   }
 
@@ -158,7 +157,7 @@ class Mixer {
           V::kMimo ? pack<T>(value(values, i)) : values[i / 8 % kTokenBlocks][i % 8 / 2];
       mixed[i / 8][i % 8 / 2] = clamp_two<T>(x);
     }
-    Barrier::mixers().wait();  // for the other warps' scores
+    sync_mixers();  // for the other warps' scores
     Engine::begin(y, mixed);
 #pragma unroll
     for (int k = 0; k < kBlocks; ++k) {

@@ -43,8 +43,8 @@ class PhaseSums {
     start_of(0, pair) = phase;
   }
 
+  // Only after a barrier.
   __device__ void close(int chunks) {
-    Barrier::turners().wait();
     const int pair = group_thread();
     if (work_.first_p != 0 || pair >= s_.S) return;
     const Phase phase = start_of(chunks, pair);
@@ -116,7 +116,7 @@ class PhaseSums {
     };
     auto& steps = shared_.phase_steps[chunk % kStages][tile];
     if (group_warp() < kLastWarp) share(steps[group_warp() + 1][own_run()]);
-    Barrier::turners().wait();
+    sync_turners();
 #pragma unroll
     for (int warp = 0; warp <= kLastWarp; ++warp) {
       const uint4 step = warp <= group_warp() ? steps[warp][own_run()] : uint4{};

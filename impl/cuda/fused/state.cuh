@@ -110,12 +110,12 @@ struct BlockState {
           load(s.initial.k, sequence, work.h, r, column < s.N ? V::channel(column, s.N) : 0);
       key[column] =
           (column < s.N ? channel : 0) * incoming_weight(s, work.segment.sequence, work.h);
-      Barrier::mixers().wait();
+      sync_mixers();
       each_two([&](float* two, int i, int first) {
         two[0] += key[first] * (i % 4 == 0 ? upper : lower);
         two[1] += key[first + 1] * (i % 4 == 0 ? upper : lower);
       });
-      Barrier::mixers().wait();
+      sync_mixers();
     }
   }
 };

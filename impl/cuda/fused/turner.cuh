@@ -30,10 +30,13 @@ class Turner {
     if (warp_ < 2) weigher_.prefetch(warp_);
     load_biases();
     sums_.open();
-    Barrier::turners().wait();
+    sync_turners();
     for (int chunk = 0; chunk < chunks; ++chunk) prepare(chunk, angles);
+    if (chunks > 0) swap_stages();
+    store_outputs(chunks - 2);
     sums_.close(chunks);
-    for (int chunk = max(chunks - kStages, 0); chunk < chunks; ++chunk) retire(chunk);
+    swap_stages();
+    store_outputs(chunks - 1);
   }
 
  private:
@@ -130,10 +133,8 @@ class Turner {
     }
   }
 
-  // Frees the chunk's stage, once the mixers are done with it.
-  __device__ void retire(int chunk) {
-    Barrier::drained(chunk % kStages).wait();
-    if constexpr (V::kOutputs) mover_.store_outputs(chunk);
+  __device__ void store_outputs(int chunk) {
+    if (V::kOutputs && chunk >= 0) mover_.store_outputs(chunk);
   }
 
   // The phases are summed while the copies are on their way. The next angles are loaded as soon as
@@ -143,7 +144,8 @@ class Turner {
     const bool weighs = warp_ == chunk % (kGroup / kWarp);
     typename Weigher<V>::Scalars scalars = {};
     if (weighs) scalars = weigher_.load(chunk);
-    if (chunk >= kStages) retire(chunk - kStages);
+    if (chunk > 0) swap_stages();
+    store_outputs(chunk - kStages);
     if (V::kOutputs) start_copies(shared_.queries[stage], s_.C, queries_, chunk);
     start_copies(shared_.keys[stage], s_.B, keys_, chunk);
     mover_.start_copies(chunk);
@@ -164,7 +166,6 @@ class Turner {
     }
     if (turned < V::kKeyTiles) prepare_tile<false>({}, stage, V::kKeyTiles - 1);
     V::Engine::publish();
-    Barrier::filled(stage).arrive();
   }
 
   const Scan& s_;

@@ -33,28 +33,32 @@ class Backlog {
     return sizeof(Summary) + kMostWrites * (s.N + s.P) * sizeof(float);
   }
 
-  // Asks for the ledger at once, because the other copies depend on its count.
   __device__ Backlog(const Head<T, 1>& head, const View& writes)
       : head_(head),
         ledger_(ledger_of(writes, head.at.row, head.at.h)),
         stored_(address<float>(writes, head.at.row, head.at.h)),
         summary_(*reinterpret_cast<Summary*>(head.state + head.P * head.N)),
         rows_(reinterpret_cast<float*>(&summary_ + 1)),
-        width_(head.N + head.P),
-        count_(ledger_.count()) {
-    constexpr int kLedgerRuns = sizeof(Ledger) / 16;
-    if (threadIdx.x < kLedgerRuns) {
-      start_copy<16>(reinterpret_cast<float4*>(&summary_.ledger) + threadIdx.x,
-                     reinterpret_cast<float4*>(&ledger_) + threadIdx.x, true);
-    }
+        width_(head.N + head.P) {}
+
+  __device__ void prefetch() const {
+    if (threadIdx.x == 0) asm volatile("prefetch.global.L2 [%0];" ::"l"(&ledger_));
   }
 
+  // By the second warp alone, which has to wait for the count but usually has no angles to sum.
   __device__ void start_copies() const {
-    for (int i = 4 * threadIdx.x; i < count_ * width_; i += 4 * kThreads)
-      start_copy<16>(rows_ + i, stored_ + i, true);
+    if (threadIdx.x / kWarp != 1) return;
+    const int first = 4 * lane_id();
+    if (first * sizeof(float) < sizeof(Ledger)) {
+      start_copy<16>(reinterpret_cast<float*>(&summary_.ledger) + first,
+                     reinterpret_cast<float*>(&ledger_) + first, true);
+    }
+    const int length = ledger_.count() * width_;
+    for (int i = first; i < length; i += 4 * kWarp) start_copy<16>(rows_ + i, stored_ + i, true);
   }
 
-  __device__ bool full() const { return count_ == kMostWrites; }
+  __device__ int count() const { return summary_.ledger.count(); }
+  __device__ bool full() const { return count() == kMostWrites; }
 
   // These three are as of this token.
   __device__ float decay() const { return summary_.ledger.decay() * head_.token.decay; }
@@ -64,7 +68,7 @@ class Backlog {
   }
 
   __device__ void fold_into(StateTile<T, 1>& tile) const {
-    for (int i = 0; i < count_; ++i)
+    for (int i = 0; i < count(); ++i)
       tile.add_write(key(i), [&](int p) { return value(i, p) * weight(i); });
     tile.add_taps(old_weight());
   }
@@ -77,14 +81,14 @@ class Backlog {
   __device__ void score() const {
     const auto& token = head_.token;
     const int n = 4 * lane_id();
-    for (int i = threadIdx.x / kWarp; i < count_ + 2; i += kThreads / kWarp) {
-      const float* row = i < count_ ? key(i) : i == count_ ? token.old_key[0] : token.key[0];
+    for (int i = threadIdx.x / kWarp; i < count() + 2; i += kThreads / kWarp) {
+      const float* row = i < count() ? key(i) : i == count() ? token.old_key[0] : token.key[0];
       const float sum =
           lane_sum(n < head_.N ? add_dot(0, run_at(row + n), run_at(token.query[0] + n)) : 0);
       if (n == 0)
-        summary_.scores[i] = sum * (i < count_    ? weight(i)
-                                    : i == count_ ? old_weight()
-                                                  : token.taps.own);
+        summary_.scores[i] = sum * (i < count()    ? weight(i)
+                                    : i == count() ? old_weight()
+                                                   : token.taps.own);
     }
   }
 
@@ -92,21 +96,21 @@ class Backlog {
   __device__ float read_out(int p) const {
     const auto& channel = head_.channel(0, p);
     float sum =
-        summary_.scores[count_] * channel.old_value + summary_.scores[count_ + 1] * channel.value;
-    for (int i = 0; i < count_; ++i) sum += summary_.scores[i] * value(i, p);
+        summary_.scores[count()] * channel.old_value + summary_.scores[count() + 1] * channel.value;
+    for (int i = 0; i < count(); ++i) sum += summary_.scores[i] * value(i, p);
     return sum;
   }
 
   // The write that is leaving the K and V states joins the others.
   __device__ void append() const {
     for (int i = threadIdx.x; i < width_; i += kThreads) {
-      stored_[count_ * width_ + i] =
+      stored_[count() * width_ + i] =
           i < head_.N ? head_.token.old_key[0][i] : head_.channel(0, i - head_.N).old_value;
     }
     const int i = threadIdx.x;
-    if (i <= count_) ledger_.weights[i] = i < count_ ? weight(i) : old_weight();
+    if (i <= count()) ledger_.weights[i] = i < count() ? weight(i) : old_weight();
     if (i == 0)
-      ledger_.stored_count = count_ + 1, ledger_.stored_decay = decay(),
+      ledger_.stored_count = count() + 1, ledger_.stored_decay = decay(),
       ledger_.own = head_.token.taps.own;
   }
 
@@ -124,7 +128,7 @@ class Backlog {
   float* stored_;
   Summary& summary_;
   float* rows_;
-  int width_, count_;
+  int width_;
 };
 
 template <class T>
@@ -133,6 +137,7 @@ __global__ void __launch_bounds__(kThreads, 5)
   extern __shared__ float4 memory[];
   const Head<T, 1> head(s, memory);
   const Backlog<T> backlog(head, writes);
+  backlog.prefetch();
   head.start_copies();
   backlog.start_copies();
   head.prepare();
