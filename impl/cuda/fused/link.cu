@@ -6,75 +6,109 @@
 namespace mambacheck::impl::cuda::fused {
 namespace {
 
-constexpr int kThreads = 256;
+constexpr int kThreads = 128;
+constexpr int kRows = 4;   // of the state, in which a thread has one pair
+constexpr int kBatch = 4;  // summaries in flight at once
 
 struct Summary {
-  float2 state;
+  float2 state[kRows];
   Phase phase;
   float decay;
 };
 
-// One pair of one row of the state, through every segment.
-__device__ void link_pair(const Job& job, const Sequence& sequence, Size h, Size p, Size j) {
-  const Scan& s = job.scan;
-  const Size count = job.segments.count(sequence);
-
-  const Pair pair = pair_at(s, j);
-
-  const auto summary_at = [&](Size segment) {
-    const Size head = job.summary_index(sequence, min(segment, count - 2), h);
-    const float* row = job.summaries.state + (head * s.P + p) * s.N;
-    return Summary{{row[pair.first], row[pair.second]},
-                   j < s.S ? job.summaries.phase[head * s.S + j] : 0,
-                   job.decays[head]};
-  };
-
-  float2 state = {};
+// One thread's elements of the state, on their way through a sequence.
+struct Chain {
+  const Job& job;
+  Sequence sequence;
+  int h, first_p, j;
+  float2 state[kRows] = {};
   Phase phase = 0;
-  if (present(s.initial.h)) {
+
+  __device__ void open() {
+    const Scan& s = job.scan;
+    if (!present(s.initial.h)) return;
+    const Pair pair = pair_at(s, j);
     const float weight = incoming_weight(s, sequence, h);
-    state = {opening_state(s, sequence.index, h, p, pair.first, weight),
-             opening_state(s, sequence.index, h, p, pair.second, weight)};
+#pragma unroll
+    for (int i = 0; i < kRows; ++i) {
+      state[i] = {opening_state(s, sequence.index, h, first_p + i, pair.first, weight),
+                  opening_state(s, sequence.index, h, first_p + i, pair.second, weight)};
+    }
     if (j < s.S) phase = to_phase(initial_turns(s, sequence.index, h, j));
   }
-  constexpr int kBatch = 4;  // summaries in flight at once
-  for (Size first = 0; first < count; first += kBatch) {
-    Summary summaries[kBatch];
+
+  __device__ Summary summary_of(Size segment) const {
+    const Scan& s = job.scan;
+    const Pair pair = pair_at(s, j);
+    const Size head = job.summary_index(sequence, segment, h);
+    Summary summary = {{}, j < s.S ? job.summaries.phase[head * s.S + j] : 0, job.decays[head]};
+    const float* row = job.summaries.state + (head * s.P + first_p) * s.N;
 #pragma unroll
-    for (int i = 0; i < kBatch; ++i) summaries[i] = summary_at(first + i);
+    for (int i = 0; i < kRows; ++i, row += s.N)
+      summary.state[i] = {row[pair.first], row[pair.second]};
+    return summary;
+  }
+
+  __device__ void store_opening(Size segment) const {
+    const Scan& s = job.scan;
+    const Size head = job.opening_index(sequence, segment, h);
+    float* row = job.openings.state + (head * s.P + first_p) * s.N;
 #pragma unroll
-    for (int i = 0; i < kBatch && first + i < count; ++i) {
-      const Size head = job.opening_index(sequence, first + i, h);
-      put(state, job.openings.state + (head * s.P + p) * s.N, pair);
-      if (p == 0 && j < s.S) job.openings.phase[head * s.S + j] = phase;
-      const float2 added = rotation_by(phase)(summaries[i].state);
-      state = {state.x * summaries[i].decay + added.x, state.y * summaries[i].decay + added.y};
-      phase += summaries[i].phase;
+    for (int i = 0; i < kRows; ++i, row += s.N) put(state[i], row, pair_at(s, j));
+    if (first_p == 0 && j < s.S) job.openings.phase[head * s.S + j] = phase;
+  }
+
+  __device__ void pass(const Summary& segment) {
+    const Rotation turn = rotation_by(phase);
+#pragma unroll
+    for (int i = 0; i < kRows; ++i) {
+      const float2 added = turn(segment.state[i]);
+      state[i] = {state[i].x * segment.decay + added.x, state[i].y * segment.decay + added.y};
+    }
+    phase += segment.phase;
+  }
+
+  __device__ void run() {
+    const Size links = job.segments.count(sequence) - 1;
+    open();
+    store_opening(0);
+    for (Size first = 0; first < links; first += kBatch) {
+      Summary summaries[kBatch];
+#pragma unroll
+      for (int i = 0; i < kBatch; ++i) summaries[i] = summary_of(min(first + i, links - 1));
+#pragma unroll
+      for (int i = 0; i < kBatch; ++i) {
+        if (first + i >= links) break;
+        pass(summaries[i]);
+        store_opening(first + i + 1);
+      }
     }
   }
+};
+
+__host__ __device__ Size blocks_per_head(const Scan& s) {
+  return ceil_div(s.P / kRows * pair_count(s), kThreads);
 }
 
 // A packed row's few long members are found through their first links.
 __global__ void __launch_bounds__(kThreads) link_kernel(const __grid_constant__ Job job) {
   const Scan& s = job.scan;
-  const unsigned pairs = pair_count(s), heads = s.H, parts = ceil_div(s.P * pairs, kThreads);
+  const unsigned pairs = pair_count(s), heads = s.H, parts = blocks_per_head(s);
   const unsigned element = blockIdx.x % parts * kThreads + threadIdx.x;
-  const unsigned h = blockIdx.x / parts % heads, index = blockIdx.x / parts / heads;
+  const int h = blockIdx.x / parts % heads, first_p = element / pairs * kRows, j = element % pairs;
+  const Size index = blockIdx.x / parts / heads;
   const Piece first = job.segments.before_link(
       s, present(s.cu_seqlens) ? index : index * (job.segments.per_row - 1));
-  if (first.exists && first.first() && element / pairs < s.P) {
-    link_pair(job, first.sequence, h, element / pairs, element % pairs);
-  }
+  if (first.exists && first.first() && first_p < s.P)
+    Chain{job, first.sequence, h, first_p, j}.run();
 }
 
 }  // namespace
 
 void link_segments(const Job& job, Context& context) {
   const Scan& s = job.scan;
-  const bool packed = present(s.cu_seqlens);
-  const Size blocks =
-      (packed ? job.segments.links : s.n) * s.H * ceil_div(s.P * pair_count(s), kThreads);
-  launch(link_kernel, {blocks, kThreads}, context, job);
+  const Size sequences = present(s.cu_seqlens) ? job.segments.links : s.n;
+  launch(link_kernel, {sequences * s.H * blocks_per_head(s), kThreads}, context, job);
 }
 
 }  // namespace mambacheck::impl::cuda::fused
