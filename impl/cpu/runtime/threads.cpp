@@ -31,8 +31,9 @@ std::uint64_t get_mode() { return 0; }
 void set_mode(std::uint64_t /*mode*/) {}
 #endif
 
-// About ten microseconds, several times the cost of a fork.
-constexpr Index kMultiplyAddsPerThread = 1 << 19;
+// In multiply-adds: about a hundred microseconds, and ten. On a busy machine a fork can cost a
+// whole time slice, so small calls do not risk one.
+constexpr Index kLeastSharedWork = 1 << 22, kLeastWorkPerThread = 1 << 19;
 
 }  // namespace
 
@@ -41,7 +42,8 @@ FlushDenormals::FlushDenormals() : callers_mode_(get_mode()) { set_mode(kKernelM
 FlushDenormals::~FlushDenormals() { set_mode(callers_mode_); }
 
 Index threads_for(Index multiply_adds) {
-  return std::clamp<Index>(multiply_adds / kMultiplyAddsPerThread, 1, omp_get_max_threads());
+  if (multiply_adds < kLeastSharedWork) return 1;
+  return std::min<Index>(multiply_adds / kLeastWorkPerThread, omp_get_max_threads());
 }
 
 void share_tasks(Index count, Index threads, const std::function<void(Tasks&)>& worker) {
