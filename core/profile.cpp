@@ -20,9 +20,8 @@ std::optional<std::size_t> TensorSpec::axis(std::string_view label) const {
 }
 
 Index TensorSpec::coordinate(Index flat, std::string_view label) const {
-  for (auto each = axes.rbegin(); each != axes.rend(); ++each) {
-    if (each->label == label) return flat % each->size;
-    flat /= each->size;
+  for (std::size_t i = axes.size(); i-- > 0; flat /= axes[i].size) {
+    if (axes[i].label == label) return flat % axes[i].size;
   }
   return 0;
 }

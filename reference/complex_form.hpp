@@ -5,8 +5,6 @@
 // It shares no code with the parallel form.
 #pragma once
 
-#include <algorithm>
-
 #include "core/progress.hpp"
 #include "reference/numbers/math.hpp"
 #include "reference/numbers/vectorised.hpp"
@@ -36,13 +34,22 @@ class ComplexForm {
     Real* im;
     Index size;
 
-    void scale(const Real a) const {
-      for (Index p = 0; p < size; ++p) re[p] *= a, im[p] *= a;
+    // = a * this + b * other. The imaginary parts follow the real ones in memory.
+    void blend(const Real a, const Real b, const Row& other) const {
+      Real term;
+#pragma GCC ivdep
+      for (Index p = 0; p < 2 * size; ++p) {
+        term = b * other.re[p];
+        re[p] *= a;
+        re[p] += term;
+      }
     }
     // += a * other
-    void add(const Real a, const Row& other) const {
-      add_real(re, a, other.re, size);
-      add_real(im, a, other.im, size);
+    void add(const Real& a, const Row& other) const { add_real(re, a, other.re, 2 * size); }
+    // = (a + ib) * x
+    void assign(const Real a, const Real b, const Real* x) const {
+#pragma GCC ivdep
+      for (Index p = 0; p < size; ++p) re[p] = a * x[p], im[p] = b * x[p];
     }
     // += (a + ib) * x
     void add(const Real& a, const Real& b, const Real* x) const {
@@ -52,6 +59,7 @@ class ComplexForm {
     // *= a + ib
     void multiply(const Real a, const Real b) const {
       Real from_re, from_im;
+#pragma GCC ivdep
       for (Index p = 0; p < size; ++p) {
         from_re = b * re[p], from_im = b * im[p];
         re[p] *= a, im[p] *= a;
@@ -93,13 +101,13 @@ class ComplexForm {
 
     for (Index k = 0; k < r_.N / 2; ++k) {
       const Row h = pair(h_, k), write = pair(write_, k);
-      h.scale(alpha);
-      h.add(beta, write);
+      h.blend(alpha, beta, write);
       if (k < r_.S) h.multiply(cosine_[k], sine_[k]);
 
-      std::fill_n(write.re, 2 * r_.P, Real(0));
-      for (Index row = t * r_.R; row < (t + 1) * r_.R; ++row) {
-        write.add(r_.B[row * r_.N + 2 * k], r_.B[row * r_.N + 2 * k + 1], &r_.x[row * r_.P]);
+      for (Index rank = 0; rank < r_.R; ++rank) {
+        const Real *b = &r_.B[(t * r_.R + rank) * r_.N + 2 * k],
+                   *x = &r_.x[(t * r_.R + rank) * r_.P];
+        rank == 0 ? write.assign(b[0], b[1], x) : write.add(b[0], b[1], x);
       }
       h.add(gamma, write);
 

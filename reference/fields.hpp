@@ -45,12 +45,16 @@ struct Rows {
   // A compact copy, [tokens, ranks, channels].
   [[nodiscard]] std::vector<Real> gather(const Sequence& sequence, Index h, Index ranks,
                                          Index channels) const {
-    std::vector<Real> values(sequence.length() * ranks * channels);
-    Real* to = values.data();
+    std::vector<Real> values;
+    values.reserve(sequence.length() * ranks * channels);
     for (Index t = sequence.begin; t < sequence.end; ++t) {
       for (Index r = 0; r < ranks; ++r) {
         const Real* from = data + sequence.row * batch + t * token + h * head + r * rank;
-        for (Index c = 0; c < channels; ++c) *to++ = from[c * channel];
+        if (channel == 1) {
+          values.insert(values.end(), from, from + channels);
+        } else {
+          for (Index c = 0; c < channels; ++c) values.push_back(from[c * channel]);
+        }
       }
     }
     return values;

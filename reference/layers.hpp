@@ -20,9 +20,11 @@ std::vector<Real> mapped(std::vector<Real> values, Function function) {
 // Calls change(value, parameter), with the parameters repeated along the values.
 template <class Real, class Change>
 void broadcast(std::vector<Real>& values, const std::vector<Real>& parameters, Change change) {
-  for (std::size_t row = 0; row < values.size(); row += parameters.size()) {
-    for (std::size_t i = 0; i < parameters.size(); ++i) change(values[row + i], parameters[i]);
-  }
+  vectorised<Real>([all = std::span(values), repeated = std::span(parameters), change] {
+    for (std::size_t row = 0; row < all.size(); row += repeated.size()) {
+      for (std::size_t i = 0; i < repeated.size(); ++i) change(all[row + i], repeated[i]);
+    }
+  });
 }
 
 template <class Real>

@@ -23,7 +23,7 @@ struct Score {
 // The comparison of one tensor.
 struct Finding {
   std::string tensor;
-  std::vector<Score> scores;
+  std::vector<Score> scores;  // first that of the worst element, then those of any statistics
   // The share of elements whose limit is larger than their own size.
   double swamped = 0;
   std::string context = {};  // which run this was, where a property makes several

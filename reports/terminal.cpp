@@ -161,11 +161,17 @@ std::string render_outcome(const std::string& title, const Outcome& outcome) {
       *same = &finding;
     }
   }
-  std::vector<Row> rows = {{"tensor", "verdict", "error/limit", "check", "swamped", "worst at"}};
+  std::vector<Row> rows = {
+      {"tensor", "verdict", "error/limit", "rms", "gain", "swamped", "worst at"}};
   for (const Finding* finding : shown) {
-    const Score& worst = finding->worst();
-    rows.push_back({finding->tensor, word(finding->verdict()), ratio_text(worst.ratio), worst.check,
-                    fmt::format("{:.0f}%", 100 * finding->swamped), worst.place});
+    const auto ratio = [&](std::string_view check) {
+      const auto score = std::ranges::find(finding->scores, check, &Score::check);
+      return score == finding->scores.end() ? "." : ratio_text(score->ratio);
+    };
+    const Score& element = finding->scores.front();
+    rows.push_back({finding->tensor, word(finding->verdict()), ratio_text(element.ratio),
+                    ratio("rms"), ratio("gain"), fmt::format("{:.0f}%", 100 * finding->swamped),
+                    element.place});
   }
   if (!shown.empty()) text += render_table(rows, kIndent);
   if (outcome.verdict() == Verdict::fail) text += explain_failure(outcome, kIndent);

@@ -19,6 +19,9 @@ double or_infinite(double limit) { return std::isnan(limit) ? kInfinity : limit;
 
 Expectation expect(const Case& problem, const Contract& contract, Truth truth, Budgets budgets) {
   Expectation expectation{contract, structure_of(problem), {}};
+  // A narrow state that changes slowly is rounded the same way again and again.
+  if (contract.state_roundoff > contract.accumulator_roundoff())
+    expectation.structure.repetitive = true;
   std::map<std::string, Spread, std::less<>> spreads;
   if (budgets == Budgets::all)
     spreads = perturbation_spreads(problem, contract, truth, expectation.structure.repetitive);

@@ -83,6 +83,9 @@ void Noise::add_to_sum(Values terms, std::span<const double> sizes, double unit)
 void Noise::perturb_if_wider(Values values, double roundoff) {
   const int dropped_bits = std::ilogb(roundoff / magnification(contract_)) + 53;
   const std::uint64_t mask = (std::uint64_t{1} << dropped_bits) - 1;
+  std::uint64_t all_bits = 0;
+  for (const double value : values) all_bits |= std::bit_cast<std::uint64_t>(value);
+  if ((all_bits & mask) == 0) return;
   add(values, 0, [=, underflow = u_.underflow](std::size_t, double value) {
     return (std::bit_cast<std::uint64_t>(value) & mask) != 0
                ? std::abs(value) * roundoff + underflow
@@ -140,8 +143,13 @@ void Noise::after_silu(Values gates, std::span<const double> arguments) {
   shift(gates, arguments, u_.angle_error / 2 + u_.accumulator);
 }
 
-// As log(1 + exp(x)).
-void Noise::after_softplus(Values steps) { perturb(steps, 0, u_.accumulator); }
+// As log(1 + exp(x)), and as x itself above 20. PyTorch does that even in f64, where it shows.
+void Noise::after_softplus(Values steps) {
+  for (double& step : steps) {
+    if (step > 20) step -= magnification(contract_) * Math<double>::exp(-step);
+  }
+  perturb(steps, 0, u_.accumulator);
+}
 
 // As (1 + tanh(x/2)) / 2, or as 1 less the sigmoid of -x.
 void Noise::after_sigmoid(Values lam) {

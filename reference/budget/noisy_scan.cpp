@@ -1,6 +1,7 @@
 #include "reference/budget/noisy_scan.hpp"
 
 #include <algorithm>
+#include <numbers>
 
 #include "reference/budget/running_sums.hpp"
 #include "reference/fields.hpp"
@@ -194,7 +195,8 @@ class NoisyScan {
                   Vector& y) {
     const Index rows = std::ssize(y) / r_.P, tokens = rows / r_.R;
     Vector scores(rows * rows), factors(rows);
-    multiply_add(queries.data(), keys.data(), scores.data(), rows, r_.N, rows);
+    multiply_add(queries.data(), keys.data(), scores.data(), rows, r_.N, rows,
+                 {Triangle::result, r_.R});
     for (Index t = 0; t < tokens; ++t) {
       const double* row_decay = &decay[(t + 1) * (tokens + 1) + 1];
       for (Index s = 0, j = 0; s <= t; ++s) {
@@ -209,19 +211,22 @@ class NoisyScan {
       std::fill(scores.begin() + i * rows + (i / r_.R + 1) * r_.R, scores.begin() + (i + 1) * rows,
                 0);
     }
-    multiply_add(scores.data(), x.data(), y.data(), rows, rows, r_.P);
+    multiply_add(scores.data(), x.data(), y.data(), rows, rows, r_.P, {Triangle::left, r_.R});
   }
 
   void subtract_look_ahead(Index first, Index tokens, const Vector& x, Vector& y) {
     const Index R = r_.R;
-    Vector B = rows_of(r_.B, first, tokens, R * r_.N), C = rows_of(r_.C, first, tokens, R * r_.N);
-    noise_.store(B, r_.N);
-    noise_.store(C, r_.N);
-    Vector dots(tokens * R * R), diagonal(y.size());
+    const double *B = &r_.B[first * R * r_.N], *C = &r_.C[first * R * r_.N];
+    Vector dots(tokens * R * R), spreads(dots.size()), diagonal(y.size());
     for (Index i = 0; i < tokens * R; ++i) {
-      for (Index j = 0; j < R; ++j)
-        dots[i * R + j] = dot(&C[i * r_.N], &B[(i / R * R + j) * r_.N], r_.N);
+      for (Index j = 0; j < R; ++j) {
+        const auto [sum, norm] = dot(C + i * r_.N, B + (i / R * R + j) * r_.N, r_.N);
+        dots[i * R + j] = sum, spreads[i * R + j] = norm;
+      }
     }
+    // One draw stands for the rounding of both factors of every term.
+    noise_.shift(dots, spreads,
+                 std::numbers::sqrt2 * (u_.operand + std::sqrt(r_.N) * u_.accumulator));
     noise_.store(dots, r_.N);
     for (Index t = 0; t < tokens; ++t) {
       multiply_add(&dots[t * R * R], &x[t * R * r_.P], &diagonal[t * R * r_.P], R, R, r_.P);

@@ -14,7 +14,7 @@ constexpr double kRepeatedShare = 0.125;
 
 double repeated_share(std::vector<std::uint64_t>& hashes) {
   std::ranges::sort(hashes);
-  return static_cast<double>(std::ranges::unique(hashes).size()) /
+  return static_cast<double>(hashes.end() - std::unique(hashes.begin(), hashes.end())) /
          std::max<double>(std::ssize(hashes), 1);
 }
 

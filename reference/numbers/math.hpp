@@ -16,7 +16,10 @@ class Math {
  public:
   static void prepare_thread() {}
   static constexpr T pi() { return narrow({2 * kHalfPi[0], 2 * kHalfPi[1]}); }
-  static T abs(T x) { return select(lead(x) < 0, -x, x); }
+  static T by_sign(T x, T if_negative, T otherwise) {
+    return select(lead(x) < 0, if_negative, otherwise);
+  }
+  static T abs(T x) { return by_sign(x, -x, x); }
 
   static T sqrt(T x) {
     const double root = std::sqrt(lead(x));
@@ -36,7 +39,7 @@ class Math {
     const auto [rest, first, second] = split_exp(abs(x) * -2.0);
     const T expm1 = rest * (first * second) + (T(first * second) - 1.0);
     const T magnitude = -expm1 / (expm1 + 2.0);
-    return select(lead(x) < 0, -magnitude, magnitude);
+    return by_sign(x, -magnitude, magnitude);
   }
 
   // For x from 0 to 1, as 2 atanh(x / (2 + x)).
@@ -90,10 +93,15 @@ class Math {
   static double nearest(double x) { return (x + 0x1.8p52) - 0x1.8p52; }
 
   static T select(bool first, T a, T b) {
+    // By masks: the compiler would turn a conditional into a branch, and then not vectorise.
+    const auto blend = [mask = -static_cast<std::uint64_t>(first)](double x, double y) {
+      return std::bit_cast<double>((std::bit_cast<std::uint64_t>(x) & mask) |
+                                   (std::bit_cast<std::uint64_t>(y) & ~mask));
+    };
     if constexpr (kWide) {
-      return {first ? a.hi : b.hi, first ? a.lo : b.lo};
+      return {blend(a.hi, b.hi), blend(a.lo, b.lo)};
     } else {
-      return first ? a : b;
+      return blend(a, b);
     }
   }
 
@@ -102,6 +110,7 @@ class Math {
   }
 
   static T subtract(T x, double count, const Parts& constant) {
+#pragma GCC unroll 3
     for (const double part : constant) {
       if constexpr (kWide) {
         x -= exact_product(count, part);

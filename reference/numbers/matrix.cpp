@@ -13,10 +13,14 @@ struct Product {
   const double* b;
   double* c;
   Index rows, depth, columns;
+  Triangle triangle;
 
   // Keeps a block of c in registers, over the depths from first to last.
   template <int kRows, int kColumns>
   void tile(Index row, Index column, Index first, Index last) const {
+    const Index diagonal_end = row + kRows - 1 + triangle.block;
+    if (triangle.which == Triangle::result && column >= diagonal_end) return;
+    if (triangle.which == Triangle::left) last = std::min(last, diagonal_end);
     double sums[kRows][kColumns];
     for (int i = 0; i < kRows; ++i)
       std::copy_n(c + (row + i) * columns + column, kColumns, sums[i]);
@@ -60,8 +64,9 @@ double sum_of(Index size, Term term) {
 
 }  // namespace
 
-double dot(const double* a, const double* b, Index size) {
-  return sum_of(size, [=](Index i) { return a[i] * b[i]; });
+Dot dot(const double* a, const double* b, Index size) {
+  return {sum_of(size, [=](Index i) { return a[i] * b[i]; }),
+          std::sqrt(sum_of(size, [=](Index i) { return (a[i] * b[i]) * (a[i] * b[i]); }))};
 }
 
 double magnitude_sum(const double* values, Index size) {
@@ -69,8 +74,8 @@ double magnitude_sum(const double* values, Index size) {
 }
 
 void multiply_add(const double* a, const double* b, double* c, Index rows, Index depth,
-                  Index columns) {
-  vectorised([product = Product{a, b, c, rows, depth, columns}] {
+                  Index columns, Triangle triangle) {
+  vectorised([product = Product{a, b, c, rows, depth, columns, triangle}] {
     constexpr Index kDepthInCache = 128;
     for (Index first = 0; first < product.depth; first += kDepthInCache) {
       const Index last = std::min(first + kDepthInCache, product.depth);

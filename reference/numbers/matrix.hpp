@@ -10,11 +10,21 @@
 
 namespace mambacheck::reference {
 
+// Which matrix of a product matters only on and below its diagonal of square blocks. Above it, the
+// result is left partly done, or the left factor must be zero.
+struct Triangle {
+  enum Which : std::uint8_t { none, result, left } which = none;
+  Index block = 1;
+};
+
 // c [rows, columns] += a [rows, depth] b [depth, columns]
 void multiply_add(const double* a, const double* b, double* c, Index rows, Index depth,
-                  Index columns);
+                  Index columns, Triangle triangle = {});
 
-double dot(const double* a, const double* b, Index size);
+struct Dot {
+  double sum, norm;  // of the products
+};
+Dot dot(const double* a, const double* b, Index size);
 double magnitude_sum(const double* values, Index size);
 
 template <class T>

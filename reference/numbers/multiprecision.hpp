@@ -39,6 +39,9 @@ class Math<Multiprecision> {
     return result;
   }
 
+  static T by_sign(const T& x, const T& if_negative, const T& otherwise) {
+    return x < 0 ? if_negative : otherwise;
+  }
   static T abs(const T& x) { return boost::multiprecision::abs(x); }
   static T sqrt(const T& x) { return boost::multiprecision::sqrt(x); }
   static T exp(const T& x) { return boost::multiprecision::exp(x); }
