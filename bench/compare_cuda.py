@@ -61,6 +61,7 @@ def main() -> None:
     arguments = parser.parse_args()
 
     plugin = Plugin(arguments.library)
+    timing.use_capturable_stream()
     if peer.installed() and not arguments.autotune:
         peer.pin_configurations()
     print(torch.cuda.get_device_name())

@@ -107,13 +107,15 @@ class Plugin:
         profile: str = "mamba3",
         eps: float = 1e-5,
     ) -> Callable[[], Tensors]:
-        """Returns a function that makes the call on the current stream, and gives its outputs."""
+        """Returns a function that makes the call on this stream, and gives its outputs."""
         call = Call(profile.encode(), OPS[op], PATHS[path], PRECISIONS[precision], eps)
         call.inputs, call.input_count = describe(inputs), len(inputs)
         call.outputs, call.output_count = describe(outputs), len(outputs)
 
+        call.stream = torch.cuda.current_stream().cuda_stream
+        call.kept_alive = inputs
+
         def run() -> Tensors:
-            call.stream = torch.cuda.current_stream(next(iter(inputs.values())).device).cuda_stream
             if self._backend.run(self._backend.context, call, self._message) != 0:
                 raise RuntimeError(self._message.value.decode())
             return outputs

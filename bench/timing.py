@@ -10,11 +10,16 @@ CALLS_PER_GRAPH = 16  # whole cycles of deferred steps
 SAMPLES = 9
 
 
+def use_capturable_stream() -> None:
+    """The default stream cannot be captured in a graph."""
+    torch.cuda.set_stream(torch.cuda.Stream())
+
+
 def device_ms(call: Callable[[], object]) -> float:
     """The median time of a call, by graph replay."""
     call()
     graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
+    with torch.cuda.graph(graph, stream=torch.cuda.current_stream()):
         for _ in range(CALLS_PER_GRAPH):
             call()
     graph.replay()

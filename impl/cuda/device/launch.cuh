@@ -50,7 +50,7 @@ void launch(void (*kernel)(Parameters...), Grid grid, const Context& context,
   }
   if (grid.shared_bytes > kDefaultSharedBytes) {
     check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
-                               static_cast<int>(grid.shared_bytes)),
+                               context.device.shared_bytes),
           "reserving shared memory");
   }
   kernel<<<static_cast<unsigned>(grid.blocks), grid.threads, grid.shared_bytes, context.stream>>>(
