@@ -1,4 +1,4 @@
-// The scan, and the three families of kernels that share its work.
+// The scan, and the families of kernels that share its work.
 #pragma once
 
 #include <mambacheck/abi.h>

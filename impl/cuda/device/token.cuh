@@ -1,6 +1,6 @@
 // One token's operands, as the recurrence uses them.
 //
-// With the write W = sum_r B[r] (outer) x[r], every kernel but the step carries
+// With the write W = sum_r B[r] (outer) x[r], the prefill kernels carry
 //     U_t = h_t + previous_{t+1} W_t = exp(adt_t) U_{t-1} + (own_t + previous_{t+1}) W_t,
 // which has one tap in place of two, and equals h at the end of a sequence.
 #pragma once

@@ -1,5 +1,5 @@
-// The warpgroup that prepares each chunk: it biases and turns the queries and keys in place.
-// A thread owns one run of four rows in each tile.
+// The warpgroup that prepares each chunk: it fetches the operands, biases and turns the queries and
+// keys in place, and works out the weights. A thread owns one run of four rows in each tile.
 #pragma once
 
 #include "cuda/fused/mover.cuh"

@@ -115,7 +115,7 @@ class Backlog {
   }
 
  private:
-  struct Summary {
+  struct alignas(kSector) Summary {
     Ledger ledger;
     float scores[kMostWrites + 1];
   };
@@ -124,8 +124,8 @@ class Backlog {
   __device__ float value(int i, int p) const { return key(i)[head_.N + p]; }
 
   const Head<T, 1>& head_;
-  Ledger& ledger_;  // in device memory, as the next
-  float* stored_;
+  Ledger& ledger_;  // in device memory
+  float* stored_;   // the writes there
   Summary& summary_;
   float* rows_;
   int width_;

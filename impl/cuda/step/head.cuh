@@ -11,12 +11,15 @@ namespace mambacheck::impl::cuda::step {
 constexpr int kThreads = kMostRanks * kWarp;
 constexpr int kKeyThreads = kColumns / 2;  // one for each pair; the others take the channels of P
 
+// Copies into shared memory are faster if they start on a multiple of this.
+constexpr int kSector = 32;
+
 // Ranks from R on have zero keys.
 template <class T, int kRanks>
 struct Head {
   using Read = UsualTypes<T>;
 
-  struct alignas(16) Operands {
+  struct alignas(kSector) Operands {
     float query[kRanks][kColumns], key[kRanks][kColumns];  // the biases, until they are turned
     float old_key[kRanks][kColumns];
     T raw_query[kRanks][kColumns], raw_key[kRanks][kColumns];

@@ -7,7 +7,8 @@ namespace step {
 namespace {
 
 template <class T, int kRanks>
-__global__ void __launch_bounds__(kThreads, 5) step_kernel(const __grid_constant__ Scan s) {
+__global__ void __launch_bounds__(kThreads, kRanks == 1 ? 6 : 5)
+    step_kernel(const __grid_constant__ Scan s) {
   extern __shared__ float4 memory[];
   const Head<T, kRanks> head(s, memory);
   head.start_copies();
