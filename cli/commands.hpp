@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "core/safetensors.hpp"
+#include "golden/case_file.hpp"
 #include "golden/golden_set.hpp"
 #include "reports/progress_display.hpp"
 
@@ -36,6 +36,9 @@ Exit verify_command(const Options& options, ProgressDisplay& display);
 Exit run_command(const Options& options, ProgressDisplay& display);
 Exit golden_compute_command(const Options& options, ProgressDisplay& display);
 Exit golden_write_command(const Options& options, ProgressDisplay& display);
+
+// A misspelt optional tensor would change the result unnoticed.
+void print_unused(const CaseFile& file, ProgressDisplay& display);
 
 // To standard error.
 void print_error(std::string_view message, ProgressDisplay& display);

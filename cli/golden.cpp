@@ -30,6 +30,7 @@ Exit golden_compute_command(const Options& options, ProgressDisplay& display) {
                        file.metadata);
   });
   output.write(std::move(golden.archive));
+  print_unused(file, display);
   display.print(printable(fmt::format(
                     "wrote {}: results at {} bits, stored in f64, with the errors allowed in {}",
                     options.output, method.bits, name(file.problem.precision))) +

@@ -188,6 +188,11 @@ class Parser {
 
 }  // namespace
 
+void print_unused(const CaseFile& file, ProgressDisplay& display) {
+  if (!file.unused.empty())
+    display.print(fmt::format("not used, and not copied: {}\n", printable(join(file.unused))));
+}
+
 void print_error(std::string_view message, ProgressDisplay& display) {
   display.print(fmt::format("mambacheck: {}\n", printable(message)), stderr);
 }
@@ -207,6 +212,10 @@ int main(int argc, char** argv) {
     print_error("out of memory; use fewer rows, heads or tokens", display);
   } catch (const std::exception& error) {
     print_error(error.what(), display);
+  }
+  if (std::ferror(stdout) != 0) {
+    print_error("cannot write to standard output", display);
+    if (status == Exit::passed) status = Exit::bad_input;
   }
   return static_cast<int>(status);
 }

@@ -24,6 +24,7 @@ Exit run_command(const Options& options, ProgressDisplay& display) {
     archive.metadata["implementation"] = backend->describe();
     archive.tensors.merge(results);
     output.write(std::move(archive));
+    print_unused(file, display);
     display.print(
         printable(fmt::format("wrote {}: {}, {} path, {}", options.output, backend->describe(),
                               name(path), name(file.problem.precision))) +

@@ -43,6 +43,12 @@ Outcome verify(const CaseFile& file, const Options& options) {
   } else if (!file.results.contains("out")) {
     outcome.notes.emplace_back("it has no tensor 'out', so only states were judged");
   }
+  if (outcome.verdict() == Verdict::inconclusive && outcome.doubtful()->swamped > 0 &&
+      file.contract.sum_window > 0) {
+    outcome.notes.emplace_back(
+        "if the kernel loses no accuracy to running sums, as a recurrent one does not, say so with "
+        "--contract sum_window=0");
+  }
   if (!file.unused.empty())
     outcome.notes.push_back("not used, and not judged: " + join(file.unused));
   return outcome;

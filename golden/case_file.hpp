@@ -9,7 +9,7 @@
 namespace mambacheck {
 
 inline constexpr int kFormatVersion = 1;
-inline constexpr std::string_view kAllowedErrorSuffix = ".allowed_error";
+inline constexpr const char* kAllowedErrorSuffix = ".allowed_error";
 
 struct CaseFile {
   Case problem;

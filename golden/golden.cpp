@@ -10,8 +10,7 @@ Golden make_golden(const Case& problem, Path path, const Contract& contract,
   archive.metadata["format_version"] = std::to_string(kFormatVersion);
   archive.metadata["bits"] = std::to_string(method.bits);
 
-  const reference::Expectation expectation =
-      expect(problem, contract, compute_truth(problem, method));
+  const reference::Expectation expectation = expect(problem, contract, method);
   for (const reference::ExpectedTensor& expected : expectation.tensors) {
     const reference::Limits limits(expected, contract, expected.spec.type(contract));
     std::vector<double> truth, allowed;
@@ -22,7 +21,7 @@ Golden make_golden(const Case& problem, Path path, const Contract& contract,
     }
     const std::string& name = expected.spec.name;
     archive.tensors.emplace(name, Tensor(DType::f64, expected.spec.shape(), truth));
-    archive.tensors.emplace(name + std::string(kAllowedErrorSuffix),
+    archive.tensors.emplace(name + kAllowedErrorSuffix,
                             Tensor(DType::f64, expected.spec.shape(), allowed));
   }
   const Outcome against_itself{.findings = judge(expectation, archive.tensors)};

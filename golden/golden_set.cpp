@@ -36,8 +36,8 @@ Sizes resized(const Recipe& recipe, const std::vector<WantedSize>& wanted) {
 std::string file_name(const Recipe& recipe) {
   std::string sizes = to_string(recipe.sizes);
   std::ranges::replace(sizes, ',', '-');
-  return fmt::format("{}_{}_{}_{}_{}.safetensors", recipe.profile->name, name(recipe.op),
-                     name(recipe.precision), recipe.regime, sizes);
+  return fmt::format("{}_{}_{}_{}_{}_seed{}.safetensors", recipe.profile->name, name(recipe.op),
+                     name(recipe.precision), recipe.regime, sizes, recipe.seed);
 }
 
 }  // namespace

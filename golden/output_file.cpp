@@ -29,6 +29,7 @@ bool is_ours(const std::filesystem::path& path) {
 }  // namespace
 
 OutputFile::OutputFile(std::filesystem::path path, bool force) : path_(std::move(path)) {
+  if (path_.empty()) throw InputError("the name of the file to write is empty");
   blaming(path_.string(), [&] {
     if (std::filesystem::exists(path_)) {
       if (!std::filesystem::is_regular_file(path_))

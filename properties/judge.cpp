@@ -17,9 +17,12 @@ using reference::ExpectedTensor;
 using reference::Limits;
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
-// Elements this far below the tensor's mean size only have to stay small, which is a test that no
-// budget swamps.
-constexpr double kNegligible = 0x1p-10;
+
+// An angle is worth testing to a radian. What underflows is as good as zero.
+double signal(const Limits& limits, const TensorSpec& spec, Index i) {
+  if (spec.quantity == Quantity::state_angle) return 1;
+  return limits.magnitude(i) > 2 * limits.underflow() ? limits.magnitude(i) : 0;
+}
 
 class TensorJudge {
  public:
@@ -38,34 +41,31 @@ class TensorJudge {
   [[nodiscard]] Finding finding() const {
     const bool angle = spec_.quantity == Quantity::state_angle;
     Finding result = compare(spec_, "error", std::ssize(got_), [&](Index i) {
+      const bool untested = overflowed(i) || !std::isfinite(expected_.truth[i].hi);
       return Sample{got_[i], expected_.truth[i].hi, errors_[i],
-                    in_range(i) ? limits_.allowed(i) : kInfinity, angle ? 1 : limits_.magnitude(i)};
+                    untested ? kInfinity : limits_.allowed(i), signal(limits_, spec_, i)};
     });
     const bool finite = std::isfinite(result.worst().ratio);
     if (expected_.sigma.empty() || !finite) return result;
-    const auto [repetitive, sparse] = expectation_.structure;
-    if (!repetitive && !sparse) result.scores.push_back(rms());
+    if (!expectation_.structure.sparse) result.scores.push_back(rms());
     if (!angle) result.scores.push_back(gain());
     return result;
   }
 
  private:
-  [[nodiscard]] bool in_range(Index i) const { return limits_.magnitude(i) <= largest_; }
+  // Where the truth, or a value within the budget of it, does not fit the type, a kernel may
+  // saturate, or give an infinity, or a NaN made from one.
+  [[nodiscard]] bool overflowed(Index i) const {
+    const double truth = expected_.truth[i].hi, got = got_[i];
+    if (std::isnan(got)) return std::abs(truth) > largest_;
+    if (std::abs(got) < largest_ || std::signbit(got) != std::signbit(truth)) return false;
+    const double reach = std::abs(truth) + std::min(limits_.allowed(i), std::abs(truth));
+    return reach > largest_ && (std::isinf(got) || std::abs(got) == largest_);
+  }
 
-  // Overflow is right where the truth, or a value within the budget of it, does not fit the type.
   [[nodiscard]] double error(Index i) const {
-    if (!in_range(i)) {
-      const bool overflowed =
-          std::isinf(got_[i]) && std::signbit(got_[i]) == std::signbit(expected_.truth[i].hi);
-      if (overflowed || !std::isfinite(expected_.truth[i].hi)) return 0;
-    }
-    if (std::isinf(got_[i])) {
-      const double at_least = limits_.error(i, std::copysign(largest_, got_[i]));
-      return std::abs(at_least) <= limits_.allowed(i) && std::isfinite(limits_.allowed(i))
-                 ? at_least
-                 : kInfinity;
-    }
-    return std::isnan(got_[i]) ? kInfinity : limits_.error(i, got_[i]);
+    if (overflowed(i) || !std::isfinite(expected_.truth[i].hi)) return 0;
+    return std::isfinite(got_[i]) ? limits_.error(i, got_[i]) : kInfinity;
   }
 
   // The RMS of error/sigma, over the whole tensor and each index of each axis. A row along the last
@@ -89,9 +89,11 @@ class TensorJudge {
         sums[axis][rest % shape[axis]] += sum;
     }
 
+    // Where inputs repeat, one rounding can decide a whole slice, and it may be sqrt(3) sigma.
+    const double base = expectation_.structure.repetitive ? 2.5 : 1.5;
     Score worst{"rms", -1};
     const auto consider = [&](double sum, Index elements, Index slice_rows, const auto& place) {
-      const double value = std::sqrt(sum / elements), limit = 1.5 + 4 / std::sqrt(slice_rows);
+      const double value = std::sqrt(sum / elements), limit = base + 4 / std::sqrt(slice_rows);
       if (value / limit <= worst.ratio) return;
       worst = {
           "rms", value / limit, place(),
@@ -145,47 +147,7 @@ class TensorJudge {
   double largest_;
 };
 
-double ratio_of(const Sample& sample) {
-  if (!std::isfinite(sample.error)) return kInfinity;
-  return sample.error == 0 ? 0 : std::abs(sample.error) / sample.limit;
-}
-
 }  // namespace
-
-Finding compare(const TensorSpec& spec, const std::string& check, Index count,
-                const std::function<Sample(Index)>& sample) {
-  std::vector<std::pair<double, double>> signals_and_limits(count);
-  Index worst = 0, first_failing = 0, failing = 0;
-  double worst_ratio = 0, mean_signal = 0;
-  for (Index i = 0; i < count; ++i) {
-    const Sample s = sample(i);
-    const double ratio = ratio_of(s);
-    if (ratio > worst_ratio) worst_ratio = ratio, worst = i;
-    if (ratio > 1 && failing++ == 0) first_failing = i;
-    if (std::isfinite(s.signal)) mean_signal += s.signal / count;
-    signals_and_limits[i] = {s.signal, s.limit};
-  }
-
-  Index live = 0, swamped = 0;
-  for (const auto& [signal, limit] : signals_and_limits) {
-    if (std::max(limit, signal) < kNegligible * mean_signal) continue;
-    ++live;
-    if (!(limit < signal)) ++swamped;
-  }
-
-  const Sample s = sample(worst);
-  const double shared_digits = std::log10(std::abs(s.expected / s.error));
-  const int digits = shared_digits > 1 ? static_cast<int>(std::min(shared_digits, 13.0)) + 4 : 4;
-  std::string detail = fmt::format("got {:.{}g}, expected {:.{}g}, off by {:.3g}, allowed {:.3g}",
-                                   s.got, digits, s.expected, digits, std::abs(s.error), s.limit);
-  if (failing > 0) {
-    detail += fmt::format("; {} of {} elements are over, the first is {}", failing, count,
-                          spec.place(first_failing));
-  }
-  return {spec.name,
-          {{check, worst_ratio, spec.place(worst), detail}},
-          live > 0 ? static_cast<double>(swamped) / live : 1};
-}
 
 std::vector<Finding> judge(const Expectation& expectation, const Tensors& results) {
   std::vector<Finding> findings;
@@ -210,7 +172,7 @@ std::vector<Finding> compare_runs(const Expectation& expectation, const Tensors&
       const double difference = got[i] == other[i] ? 0 : got[i] - other[i];
       return Sample{got[i], other[i],
                     angle ? reference::Math<double>::wrap(difference) : difference,
-                    2 * limits.allowed(i), limits.magnitude(i)};
+                    2 * limits.allowed(i), signal(limits, expected.spec, i)};
     }));
   }
   return findings;

@@ -16,8 +16,7 @@ class Oracle {
       : bits_(bits), form_(form) {}
 
   // Valid until forget().
-  const reference::Expectation& expect(const Case& problem, const Contract& contract,
-                                       reference::Budgets budgets = reference::Budgets::all);
+  const reference::Expectation& expect(const Case& problem, const Contract& contract);
   void forget() { known_.clear(); }
 
  private:

@@ -3,19 +3,12 @@
 #include <algorithm>
 
 namespace mambacheck {
-namespace {
-
-// With this share of its elements swamped, a kernel could be badly wrong and pass. Real 16-bit
-// kernels on real activations stay below half of it.
-constexpr double kSwampedShare = 0.4;
-
-}  // namespace
 
 const Score& Finding::worst() const { return *std::ranges::max_element(scores, {}, &Score::ratio); }
 
 Verdict Finding::verdict() const {
   if (worst().ratio > 1) return Verdict::fail;
-  return swamped > kSwampedShare ? Verdict::inconclusive : Verdict::pass;
+  return doubt.empty() ? Verdict::pass : Verdict::inconclusive;
 }
 
 const Finding* Outcome::decisive() const {
@@ -26,10 +19,19 @@ const Finding* Outcome::decisive() const {
                                     [](const Finding& finding) { return finding.worst().ratio; });
 }
 
+const Finding* Outcome::doubtful() const {
+  for (const Finding& finding : findings) {
+    if (&finding == findings.data() ? !finding.doubt.empty() : finding.swamped > kNearlyAll)
+      return &finding;
+  }
+  return nullptr;
+}
+
 Verdict Outcome::verdict() const {
   if (!error.empty()) return Verdict::fail;
   if (findings.empty()) return Verdict::skipped;
-  return decisive()->verdict() == Verdict::fail ? Verdict::fail : findings.front().verdict();
+  if (decisive()->verdict() == Verdict::fail) return Verdict::fail;
+  return doubtful() != nullptr ? Verdict::inconclusive : Verdict::pass;
 }
 
 void Outcome::add(const std::vector<Finding>& more, const std::string& context) {

@@ -20,12 +20,16 @@ struct Score {
   std::string detail = {};  // the numbers behind the ratio
 };
 
+// A tensor or a part of it with more than this share swamped is not judged at all.
+inline constexpr double kNearlyAll = 0.9;
+
 // The comparison of one tensor.
 struct Finding {
   std::string tensor;
   std::vector<Score> scores;  // first that of the worst element, then those of any statistics
   // The share of elements whose limit is larger than their own size.
   double swamped = 0;
+  std::string doubt = {};    // why the comparison proves little, if it does
   std::string context = {};  // which run this was, where a property makes several
 
   [[nodiscard]] const Score& worst() const;
@@ -33,7 +37,7 @@ struct Finding {
 };
 
 struct Outcome {
-  std::vector<Finding> findings = {};  // the first decides whether the case is conclusive
+  std::vector<Finding> findings = {};  // the main one first
   std::string skipped = {};            // why nothing was compared
   std::string error = {};              // what the implementation reported, if it failed to run
   std::string contract = {};           // the terms that differ from the defaults
@@ -42,6 +46,8 @@ struct Outcome {
   [[nodiscard]] Verdict verdict() const;
   // The first that fails, or else the one with the highest ratio. Null if there are none.
   [[nodiscard]] const Finding* decisive() const;
+  // The main finding if it is in doubt, or another that is nearly all swamped. Null otherwise.
+  [[nodiscard]] const Finding* doubtful() const;
   void add(const std::vector<Finding>& more, const std::string& context = {});
 };
 

@@ -175,10 +175,9 @@ std::string render_outcome(const std::string& title, const Outcome& outcome) {
   }
   if (!shown.empty()) text += render_table(rows, kIndent);
   if (outcome.verdict() == Verdict::fail) text += explain_failure(outcome, kIndent);
-  if (outcome.verdict() == Verdict::inconclusive) {
-    text += line(
-        kIndent,
-        "rounding alone could change too many elements by their whole size, so a fault could hide");
+  for (const Finding* finding : shown) {
+    if (finding->verdict() == Verdict::inconclusive)
+      text += line(kIndent, finding->tensor + ": " + finding->doubt);
   }
   if (!outcome.contract.empty()) text += line(kIndent, "declared: " + outcome.contract);
   for (const std::string& note : outcome.notes) text += line(kIndent, note);

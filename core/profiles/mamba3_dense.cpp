@@ -30,12 +30,19 @@ Sizes measure(Op op, Tensors& t) {
     }
     s.P = input[2] / s.H;
   }
-  // Either state may be left out, and is then 0.
+  // Either state may be left out, and is then 0. If the other is of a wrong size, it is the one to
+  // blame.
+  const Shape state_shape = {t.contains("cu_seqlens") ? t.at("cu_seqlens").size() - 1 : s.b, s.H,
+                             s.N, s.P};
   for (const auto& [given, other] :
        {std::pair("initial_h", "initial_write"), std::pair("initial_write", "initial_h")}) {
     if (!t.contains(given)) continue;
     s.resumed = true;
-    t.try_emplace(other, t.at(given).type(), t.at(given).shape());
+    if (t.at(given).shape() != state_shape) {
+      throw InputError("tensor '{}' has shape {}; expected [n, H, N, P] = {}", given,
+                       to_string(t.at(given).shape()), to_string(state_shape));
+    }
+    t.try_emplace(other, DType::f32, state_shape);
   }
   return fit(op, s);
 }

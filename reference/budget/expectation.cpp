@@ -6,6 +6,7 @@
 #include "reference/budget/perturbation.hpp"
 #include "reference/budget/scan_bounds.hpp"
 #include "reference/budget/worst_case.hpp"
+#include "reference/memory.hpp"
 
 namespace mambacheck::reference {
 namespace {
@@ -18,10 +19,7 @@ double or_infinite(double limit) { return std::isnan(limit) ? kInfinity : limit;
 }  // namespace
 
 Expectation expect(const Case& problem, const Contract& contract, Truth truth, Budgets budgets) {
-  Expectation expectation{contract, structure_of(problem), {}};
-  // A narrow state that changes slowly is rounded the same way again and again.
-  if (contract.state_roundoff > contract.accumulator_roundoff())
-    expectation.structure.repetitive = true;
+  Expectation expectation{contract, structure_of(problem, contract), {}};
   std::map<std::string, Spread, std::less<>> spreads;
   if (budgets == Budgets::all)
     spreads = perturbation_spreads(problem, contract, truth, expectation.structure.repetitive);
@@ -36,6 +34,11 @@ Expectation expect(const Case& problem, const Contract& contract, Truth truth, B
                                    spread.gain});
   }
   return expectation;
+}
+
+Expectation expect(const Case& problem, const Contract& contract, Method method) {
+  require_memory(perturbation_bytes(problem), "the error budget");
+  return expect(problem, contract, compute_truth(problem, method), Budgets::all);
 }
 
 Limits::Limits(const ExpectedTensor& expected, const Contract& contract, DType stored)

@@ -28,8 +28,8 @@ struct Expectation {
 // The worst-case bound alone is some thirty times cheaper, and as sharp on impulses.
 enum class Budgets : std::uint8_t { all, bound_only };
 
-Expectation expect(const Case& problem, const Contract& contract, Truth truth,
-                   Budgets budgets = Budgets::all);
+Expectation expect(const Case& problem, const Contract& contract, Truth truth, Budgets budgets);
+Expectation expect(const Case& problem, const Contract& contract, Method method);
 
 // The limits on each element of a result that is stored in a given type.
 class Limits {

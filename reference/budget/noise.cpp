@@ -86,6 +86,13 @@ void Noise::perturb_if_wider(Values values, double roundoff) {
   std::uint64_t all_bits = 0;
   for (const double value : values) all_bits |= std::bit_cast<std::uint64_t>(value);
   if ((all_bits & mask) == 0) return;
+  // The error of a given value is known, and adds up where values are alike. Most runs take it as
+  // it is; the rest stand for kernels that keep this tensor wide and narrow another.
+  if (systematic_draw() > -0.5) {
+    for (double& value : values)
+      value = std::bit_cast<double>((std::bit_cast<std::uint64_t>(value) + mask / 2) & ~mask);
+    return perturb(values, 0, u_.underflow);
+  }
   add(values, 0, [=, underflow = u_.underflow](std::size_t, double value) {
     return (std::bit_cast<std::uint64_t>(value) & mask) != 0
                ? std::abs(value) * roundoff + underflow

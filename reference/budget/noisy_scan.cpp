@@ -293,15 +293,16 @@ class NoisyScan {
     Vector weights(rows);
     for (Index row = 0; row < rows; ++row) weights[row] = weight_[first + row / r_.R];
     broadcast(keys, weights, [](double& key, double weight) { key *= weight; });
-    const double summed =
-        u_.operand + std::sqrt(r_.N) * u_.accumulator + noise_.sum_of(tokens) * u_.state;
-    noise_.scale_pairs(keys, r_.S, rows, summed, 0, u_.underflow);
+    // A narrow state errs within the chunk too, in what it held and in what is written to it.
+    const double stored = u_.operand + noise_.sum_of(tokens) * u_.state;
+    noise_.scale_pairs(keys, r_.S, rows, stored + std::sqrt(r_.N) * u_.accumulator, 0,
+                       u_.underflow);
     noise_.store_pairs(queries, r_.S, rows, r_.N);
     queries = transposed(queries.data(), r_.N, rows);
 
     const Vector decay = decays(first, tokens), x = rows_of(x_, first, tokens, r_.R * r_.P);
     Vector state = h_, y(x.size()), since_start(tokens);
-    noise_.scale_pairs(state, r_.S, r_.P, u_.operand + std::sqrt(chunk_terms_) * u_.accumulator, 0,
+    noise_.scale_pairs(state, r_.S, r_.P, stored + std::sqrt(chunk_terms_) * u_.accumulator, 0,
                        u_.underflow);
     multiply_add(queries.data(), state.data(), y.data(), rows, r_.N, r_.P);
     for (Index t = 0; t < tokens; ++t) since_start[t] = decay[(t + 1) * (tokens + 1)];

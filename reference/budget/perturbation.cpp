@@ -89,6 +89,11 @@ double gain_spread(const std::vector<DoubleDouble>& truth, const std::vector<dou
 
 }  // namespace
 
+double perturbation_bytes(const Case& problem) {
+  const double for_each_result = 2.0 * kRuns + 48 + 16.0 * std::min<Index>(thread_count(), kRuns);
+  return 8 * input_count(problem) + for_each_result * result_count(problem);
+}
+
 double gain_deviation(double truth, double sigma, const Contract& contract) {
   return sigma + std::abs(truth) * unit_roundoff(contract.narrow) / 2 +
          std::max(contract.underflow, 0x1p-500);
@@ -100,11 +105,6 @@ std::map<std::string, Spread, std::less<>> perturbation_spreads(const Case& prob
                                                                 bool repetitive) {
   std::vector<Draws> kinds = {Draws::independent};
   if (repetitive) kinds.push_back(Draws::by_value);
-  const double for_each_result =
-      2.0 * kRuns * kinds.size() + 48 + 16.0 * std::min<Index>(thread_count(), kRuns);
-  require_memory(8 * input_count(problem) + for_each_result * result_count(problem),
-                 "the error budget");
-
   Progress progress("budget", kRuns * std::ssize(kinds));
   const Fields<double> inputs = to_fields<double>(problem.inputs);
   std::vector<std::map<std::string, Deviations>> families;

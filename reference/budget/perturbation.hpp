@@ -18,6 +18,9 @@ std::map<std::string, Spread, std::less<>> perturbation_spreads(const Case& prob
                                                                 const Truth& truth,
                                                                 bool repetitive);
 
+// The least memory that takes.
+double perturbation_bytes(const Case& problem);
+
 // The standard deviation that an element has in the estimate of a gain: sigma, and its rounding to
 // the output. Elements are weighted by truth / deviation^2.
 double gain_deviation(double truth, double sigma, const Contract& contract);

@@ -187,12 +187,18 @@ class Mamba3Bounds {
   Mamba3Scan<double> scan_, magnitude_scan_;
 };
 
+Fields<double> mamba3_bounds(const Case& problem, const Contract& contract, Progress& progress) {
+  return Mamba3Bounds(problem, contract).solve(progress);
+}
+
 }  // namespace
 
 Fields<double> scan_bounds(const Case& problem, const Contract& contract) {
   Progress progress("bound", problem.sizes.b * problem.sizes.T * problem.sizes.H);
-  if (problem.profile->name == "mamba3-dense") return dense_bounds(problem, contract, progress);
-  return Mamba3Bounds(problem, contract).solve(progress);
+  using Bounds = Fields<double> (*)(const Case&, const Contract&, Progress&);
+  static const std::map<std::string_view, Bounds> by_profile = {
+      {"mamba3-dense", dense_bounds}, {"mamba3", mamba3_bounds}, {"mamba3-2.3.2", mamba3_bounds}};
+  return by_profile.at(problem.profile->name)(problem, contract, progress);
 }
 
 }  // namespace mambacheck::reference

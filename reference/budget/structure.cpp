@@ -1,6 +1,8 @@
 #include "reference/budget/structure.hpp"
 
 #include <algorithm>
+#include <bit>
+#include <cmath>
 
 #include "core/hash.hpp"
 
@@ -9,57 +11,65 @@ namespace {
 
 // Fewer 16-bit values than this also repeat by chance.
 constexpr Index kValuesInPattern = 6;
-// The share of repeats from which they matter.
-constexpr double kRepeatedShare = 0.125;
 
-double repeated_share(std::vector<std::uint64_t>& hashes) {
+// A few repeats matter in a short sequence, and a run of some length in any.
+bool many_repeats(std::vector<std::uint64_t> hashes) {
   std::ranges::sort(hashes);
-  return static_cast<double>(hashes.end() - std::unique(hashes.begin(), hashes.end())) /
-         std::max<double>(std::ssize(hashes), 1);
+  const Index repeats = hashes.end() - std::unique(hashes.begin(), hashes.end());
+  return repeats > std::min<Index>(std::ssize(hashes) / 8, 8);
+}
+
+// Of the values as far as a kernel keeps them. Zeros alone give 0.
+std::uint64_t hash_of(const Tensor& tensor, Index first, Index count, int dropped_bits) {
+  std::uint64_t hash = 0;
+  for (Index i = 0; i < count; ++i) {
+    const auto bits = std::bit_cast<std::uint64_t>(tensor.at(first + i));
+    if (bits << 1 != 0) hash = combine(hash + i, bits >> dropped_bits);
+  }
+  return hash;
 }
 
 // Whether some head sees the same short run of tokens again and again, in one row or in several.
-bool repeats(const TensorSpec& spec, const Tensor& tensor, Index tokens) {
-  const std::size_t last = spec.axes.size() - 1;
-  const Index row =
-      spec.axes[last].label == "T" || spec.axes[last].label == "H" ? 1 : spec.axes[last].size;
+bool repeats(const TensorSpec& spec, const Tensor& tensor, Index tokens, int dropped_bits) {
   if (tensor.size() == 0) return false;
-  const Index batch = spec.axes[0].size, tracks = tensor.size() / (batch * tokens * row);
-  const Index run = std::min((kValuesInPattern + row - 1) / row, tokens);
-  const bool token_is_last = *spec.axis("T") == last;
-  const std::size_t row_bytes = row * info(tensor.type()).bytes;
+  const Axis& last = spec.axes.back();
+  const Index width = last.label == "T" || last.label == "H" ? 1 : last.size;
+  const Index batch = spec.axes[0].size, tracks = tensor.size() / (batch * tokens * width);
+  const Index run = std::min((kValuesInPattern + width - 1) / width, tokens);
 
   for (Index track = 0; track < tracks; ++track) {
-    std::vector<std::uint64_t> hashes;
+    std::vector<std::uint64_t> patterns, rows(tokens);
     for (Index b = 0; b < batch; ++b) {
+      for (Index t = 0; t < tokens; ++t) {
+        const Index row = last.label == "T" ? (b * tracks + track) * tokens + t
+                                            : (b * tokens + t) * tracks + track;
+        rows[t] = hash_of(tensor, row * width, width, dropped_bits);
+      }
       for (Index first = 0; first + run <= tokens; ++first) {
-        std::uint64_t hash = 0;
-        bool zero = true;
-        for (Index t = first; t < first + run; ++t) {
-          const Index at =
-              token_is_last ? (b * tracks + track) * tokens + t : (b * tokens + t) * tracks + track;
-          const auto bytes = tensor.bytes().subspan(at * row_bytes, row_bytes);
-          hash = combine(hash, bytes);
-          zero = zero &&
-                 std::ranges::all_of(bytes, [](std::byte byte) { return byte == std::byte{0}; });
-        }
+        const std::span pattern(&rows[first], run);
         // A zero in x is not rounded, so runs of them are only sparse.
-        if (!zero || spec.quantity != Quantity::value) hashes.push_back(hash);
+        if (spec.quantity == Quantity::value && std::ranges::count(pattern, 0U) == run) continue;
+        patterns.push_back(combine(0, std::as_bytes(pattern)));
       }
     }
-    if (repeated_share(hashes) > kRepeatedShare) return true;
+    if (many_repeats(std::move(patterns))) return true;
   }
   return false;
 }
 
 }  // namespace
 
-Structure structure_of(const Case& problem) {
-  Structure structure{false, false};
+Structure structure_of(const Case& problem, const Contract& contract) {
+  const int dropped_bits =
+      std::ilogb(std::max(contract.operand_roundoff, unit_roundoff(contract.narrow))) + 53;
+  // A narrow state that changes slowly is rounded the same way again and again.
+  Structure structure{.repetitive = contract.state_roundoff > contract.accumulator_roundoff(),
+                      .sparse = false};
   for (const TensorSpec& spec : problem.layout()) {
     if (spec.is_result() || !spec.axis("T")) continue;
     const Tensor& tensor = problem.inputs.at(spec.name);
-    structure.repetitive = structure.repetitive || repeats(spec, tensor, problem.sizes.T);
+    structure.repetitive =
+        structure.repetitive || repeats(spec, tensor, problem.sizes.T, dropped_bits);
     if (spec.quantity == Quantity::value || spec.quantity == Quantity::layer_input) {
       structure.sparse = 2 * std::ranges::count(tensor.values(), 0.0) > tensor.size();
     }

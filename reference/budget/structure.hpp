@@ -10,6 +10,6 @@ struct Structure {
   bool sparse;      // x is mostly zero, so that a few roundings decide many outputs
 };
 
-Structure structure_of(const Case& problem);
+Structure structure_of(const Case& problem, const Contract& contract);
 
 }  // namespace mambacheck::reference

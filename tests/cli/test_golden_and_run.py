@@ -108,3 +108,11 @@ def test_nothing_of_the_users_is_overwritten_unasked(save, tmp_path, command):
     mambacheck(*command, file, "-o", out, "--force")
     assert "cannot write" in mambacheck(*command, file, "-o", tmp_path / "no/folder", status=2)
     assert sorted(tmp_path.iterdir()) == [file, out]
+
+
+@pytest.mark.parametrize("command", [["run", "cpu"], ["golden", "compute"]])
+def test_a_misspelt_tensor_is_named(save, tmp_path, command):
+    tensors = model.scan_inputs()
+    tensors["z"] = tensors.pop("Z")
+    printed = mambacheck(*command, save(tensors, model.SCAN), "-o", tmp_path / "out")
+    assert "not used, and not copied: z" in printed

@@ -48,11 +48,16 @@ def test_the_declared_precision_sets_the_budget(save):
     mambacheck("verify", file, "--precision", "bf16")
 
 
-def test_a_16_bit_kernel_may_cast_wide_inputs(save):
-    wide = model.scan_inputs()
-    cast = {n: wide[n].astype(ml_dtypes.bfloat16) for n in ("Q", "K", "V", "Z", "Trap", "Angles")}
-    out = model.scan(wide | cast)["out"].astype(ml_dtypes.bfloat16)
-    mambacheck("verify", save(wide | {"out": out}, model.SCAN | {"precision": "bf16"}))
+@pytest.mark.parametrize("steady_tokens", [0, 60, 600])
+def test_a_16_bit_kernel_may_cast_wide_inputs(save, steady_tokens):
+    """Angles that hardly change are all rounded the same way, and that error adds up."""
+    wide = model.scan_inputs(lengths=[600])
+    wide["ADT"] /= 100
+    steady = wide["Angles"][:, :steady_tokens]
+    steady[:] = wide["Angles"][:, :1] + 1e-4 * steady
+    cast = {n: wide[n].astype(np.float16) for n in ("Q", "K", "V", "Z", "Trap", "Angles")}
+    out = model.scan(wide | cast)["out"].astype(np.float16)
+    mambacheck("verify", save(wide | {"out": out}, model.SCAN | {"precision": "f16"}))
 
 
 def test_a_contract_is_applied_and_shown(save):
@@ -88,6 +93,32 @@ def test_a_swamped_case_is_not_a_pass(save):
     inputs["ADT"][:, :, 1] = -1e9
     printed = mambacheck("verify", save(inputs | model.scan(inputs), model.SCAN), status=3)
     assert "0 passed, 0 failed, 1 inconclusive" in printed
+
+
+@pytest.mark.parametrize("blind", [np.s_[0, 2, 0], np.s_[0, :, 250]], ids=["head", "tail"])
+def test_a_part_that_could_be_anything_is_not_a_pass(save, blind):
+    inputs = model.scan_inputs(lengths=[320])
+    inputs["ADT"][blind] = -1e9
+    file = save(inputs | {"out": model.scan(inputs)["out"].astype(np.float32)}, model.SCAN)
+    assert "whole stretches" in mambacheck("verify", file, status=3)
+    mambacheck("verify", file, "--contract", "sum_window=0")
+
+
+def test_a_state_that_could_be_anything_is_not_a_pass(save):
+    inputs = model.scan_inputs(lengths=[320])
+    inputs["ADT"][0, :, -1] = -1e9
+    printed = mambacheck("verify", save(inputs | model.scan(inputs), model.SCAN), status=3)
+    assert "Final_SSM_State: rounding alone" in printed
+
+
+def test_noise_is_found_although_an_input_is_constant(save):
+    inputs = model.scan_inputs(lengths=[200])
+    inputs["Trap"][:] = 0
+    out = model.scan(inputs)["out"]
+    noise = 1 + 0.006 * np.random.default_rng(0).choice([-1, 1], out.shape)
+    metadata = model.SCAN | {"precision": "f16"}
+    file = save(inputs | {"out": (out * noise).astype(np.float16)}, metadata)
+    assert "rms is" in mambacheck("verify", file, status=1)
 
 
 def test_a_folder_is_judged_to_the_end(save, tmp_path):

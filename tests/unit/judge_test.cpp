@@ -123,6 +123,13 @@ TEST(Judge, OverflowIsRightWhereTheTruthDoesNotFit) {
   EXPECT_EQ(recording.with("out", [](Index, double old) { return std::isinf(old) ? -old : old; })
                 .verdict(),
             Verdict::fail);
+  EXPECT_EQ(
+      recording.with("out", [](Index, double old) { return std::isinf(old) ? 0 : old; }).verdict(),
+      Verdict::fail);
+  EXPECT_EQ(
+      recording.with("out", [](Index, double old) { return std::clamp(old, -65504.0, 65504.0); })
+          .verdict(),
+      Verdict::pass);
 }
 
 // Independent noise alone would fail these: equal tokens are rounded alike.
