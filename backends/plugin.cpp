@@ -179,8 +179,9 @@ const mc_backend& open_plugin(const std::filesystem::path& path, bool built_in) 
 std::unique_ptr<Backend> load_backend(const std::string& implementation) {
   return blaming(implementation, [&]() -> std::unique_ptr<Backend> {
     const bool built_in = std::ranges::count(kBuiltIn, implementation) > 0;
-    const mc_backend& backend = open_plugin(
-        built_in ? built_in_path(implementation) : std::filesystem::path(implementation), built_in);
+    const std::filesystem::path path =
+        built_in ? built_in_path(implementation) : std::filesystem::path(implementation);
+    const mc_backend& backend = open_plugin(path, built_in);
     const DLDevice device = backend.device;
     if (device.device_type != kDLCPU && device.device_type != kDLCUDA) {
       throw InputError("the plugin asks for DLPack device {}; expected kDLCPU or kDLCUDA",

@@ -1,5 +1,7 @@
 #include "fuzz/emulation.hpp"
 
+#include <cmath>
+
 #include "core/choose.hpp"
 #include "fuzz/emulated_scan.hpp"
 
@@ -50,7 +52,12 @@ reference::Solution<double> Emulation::solve(const reference::Recurrence<double>
 void Emulation::cast(Values values) { round_all(values, contract_.narrow); }
 
 void Emulation::store(Values values, Index /*terms*/) {
-  round_all(values, algorithm_.narrow_throughout ? contract_.narrow : contract_.wide);
+  for (double& value : values) {
+    // What would overflow, such as a norm's mean square, a correct kernel keeps wide.
+    const bool narrow =
+        algorithm_.narrow_throughout && std::abs(value) <= largest_finite(contract_.narrow);
+    value = round_to(narrow ? contract_.narrow : contract_.wide, value);
+  }
 }
 
 // These are states, which stay wide since they are carried from call to call.

@@ -27,7 +27,7 @@ std::vector<Schedule> schedules(const Recipe& recipe) {
   const Random random = Random(recipe.seed)["cuts"];
   std::vector<Schedule> all;
   for (const Path other : kPaths) {
-    // Steps are one another's only neighbours in every case, so here they meet the prefills.
+    // Steps alone are what the step path always runs, so here they alternate with prefills.
     const bool wanted =
         recipe.path == MC_STEP ? other != MC_STEP : other == recipe.path || other == MC_STEP;
     if (wanted) all.push_back(cuts(recipe.path, other, recipe.sizes.T, random[other]));
@@ -43,7 +43,8 @@ Outcome streaming(Backend& backend, const Recipe& recipe, Oracle& oracle) {
   for (const Schedule& schedule : schedules(recipe)) {
     try {
       const auto [results, contract] = execute(backend, problem, schedule);
-      const auto& expectation = oracle.expect(problem, loosest(contract, whole.contract));
+      const Contract both = loosest(contract, whole.contract);
+      const auto& expectation = oracle.expect(problem, both);
       const std::string cut = "cut as " + to_string(schedule);
       std::vector<Finding> against_truth = judge(expectation, results);
       const std::vector<Finding> against_whole =
@@ -52,7 +53,7 @@ Outcome streaming(Backend& backend, const Recipe& recipe, Oracle& oracle) {
       if (differ) outcome.add(against_whole, cut + ", the results differ from those of one call");
       outcome.add(against_truth,
                   cut + ", the results are near those of one call, but differ from the reference");
-      outcome.contract = changed_terms(expectation.contract);
+      outcome.contract = changed_terms(both);
     } catch (const Declined& declined) {
       refusal = declined.what();
     }

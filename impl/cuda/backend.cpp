@@ -29,6 +29,7 @@ Type operand_type(mc_precision precision) {
 // and sums in units of 2^-32 of a turn.
 void declare(mc_contract& contract, Type operand) {
   const bool narrow = operand != Type::f32;
+  if (!narrow) contract.operand_roundoff = 0x1p-24;  // tf32 calls are served in f32
   contract.phase_error = 0;
   contract.angle_error = narrow ? 0x1p-21 : 0;
   contract.phase_roundoff = narrow ? 0x1p-32 : 0x1p-40;

@@ -214,6 +214,18 @@ class NoisyScan {
     multiply_add(scores.data(), x.data(), y.data(), rows, rows, r_.P, {Triangle::left, r_.R});
   }
 
+  // A shorter chunk sends these tokens through the state, where both it and x times decay
+  // underflow.
+  void add_state_underflow(const Vector& queries, const Vector& keys, Vector& y) {
+    const double reach = 1 + magnitude_sum(keys.data(), std::ssize(keys)) / r_.N;
+    Vector size(y.size());
+    for (Index row = 0; row < std::ssize(y) / r_.P; ++row) {
+      std::fill_n(&size[row * r_.P], r_.P,
+                  reach * magnitude_sum(&queries[row * r_.N], r_.N) / std::sqrt(r_.N));
+    }
+    noise_.shift(y, size, u_.underflow);
+  }
+
   void subtract_look_ahead(Index first, Index tokens, const Vector& x, Vector& y) {
     const Index R = r_.R;
     const double *B = &r_.B[first * R * r_.N], *C = &r_.C[first * R * r_.N];
@@ -309,6 +321,7 @@ class NoisyScan {
     scale_tokens(y, since_start.data(), tokens);
 
     add_scores(queries, keys, decay, x, y);
+    add_state_underflow(queries, keys, y);
     if (r_.R > 1) add_earlier_scores(queries, keys, decay, first, since_start, y);
     noise_.accumulate(y, chunk_terms_);
     subtract_look_ahead(first, tokens, x, y);
