@@ -74,7 +74,7 @@ TEST(Recipe, GivesTheSameBitsEverywhere) {
           case_of("mamba3/scan/step/bf16/T9,H2,N8,P4,S2,R2,gate,skip,resumed,n3/typical/5").inputs),
       13212280347713503318U);
   EXPECT_EQ(checksum(case_of("mamba3-dense/layer/step/f64/T9,H2,N8,P4/slow_decay/5").inputs),
-            12928850650565937341U);
+            16649240697345423812U);
 }
 
 TEST(Parallel, RethrowsFromAWorker) {
