@@ -76,11 +76,9 @@ class Tokens {
   void project(const Matrix& x, const Linear& linear, const Matrix& out) const {
     const View &weight = linear.weight, &bias = linear.bias;
     const View rows{weight.data, weight.type, {0, weight.stride[0], weight.stride[1]}};
-    if (present(bias)) {
-      const View repeated{bias.data, bias.type, {0, 0, bias.stride[0]}};
-      convert(repeated, view(out), b_, T_, linear.rows, context_);
-    }
-    multiply(x, Tokens(1, linear.rows, context_).matrix(rows, linear.columns), out, present(bias),
+    const View one_row{bias.data, bias.type, {0, 0, bias.stride[0]}};
+    multiply(x, Tokens(1, linear.rows, context_).matrix(rows, linear.columns),
+             present(bias) ? Tokens(1, 1, context_).matrix(one_row, linear.rows) : Matrix{}, out,
              context_);
   }
 

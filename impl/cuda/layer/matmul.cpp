@@ -39,14 +39,19 @@ cublasLtMatrixLayoutOpaque_t layout_of(const Matrix& matrix, Type type) {
 }
 
 // The pedantic mode rules out tf32 and emulated f32, whatever the environment asks for.
-cublasLtMatmulDescOpaque_t operation_for(Type type) {
+cublasLtMatmulDescOpaque_t operation_for(Type type, const void* bias) {
   cublasLtMatmulDescOpaque_t operation{};
   check_blas(cublasLtMatmulDescInit(
       &operation, type == Type::f32 ? CUBLAS_COMPUTE_32F_PEDANTIC : CUBLAS_COMPUTE_32F,
       CUDA_R_32F));
-  const cublasOperation_t transpose = CUBLAS_OP_T;
-  check_blas(cublasLtMatmulDescSetAttribute(&operation, CUBLASLT_MATMUL_DESC_TRANSA, &transpose,
-                                            sizeof transpose));
+  const auto set = [&](cublasLtMatmulDescAttributes_t which, auto value) {
+    check_blas(cublasLtMatmulDescSetAttribute(&operation, which, &value, sizeof value));
+  };
+  set(CUBLASLT_MATMUL_DESC_TRANSA, CUBLAS_OP_T);
+  if (bias != nullptr) {
+    set(CUBLASLT_MATMUL_DESC_EPILOGUE, CUBLASLT_EPILOGUE_BIAS);
+    set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, bias);
+  }
   return operation;
 }
 
@@ -69,11 +74,11 @@ cublasLtMatmulPreferenceOpaque_t preferences() {
 
 }  // namespace
 
-void multiply(const Matrix& x, const Matrix& weight, const Matrix& out, bool accumulate,
+void multiply(const Matrix& x, const Matrix& weight, const Matrix& bias, const Matrix& out,
               Context& context) {
   if (out.rows == 0 || out.columns == 0) return;
   cublasLtHandle_t handle = handle_for(context.device);
-  auto operation = operation_for(context.operand);
+  auto operation = operation_for(context.operand, bias.data);
   auto weight_layout = layout_of(weight, context.operand);
   auto x_layout = layout_of(x, context.operand);
   auto out_layout = layout_of(out, context.operand);
@@ -85,7 +90,7 @@ void multiply(const Matrix& x, const Matrix& weight, const Matrix& out, bool acc
                                             &out_layout, &out_layout, &wishes, 1, &choice, &found));
   if (found == 0) check_blas(CUBLAS_STATUS_NOT_SUPPORTED);
 
-  const float alpha = 1, beta = accumulate ? 1 : 0;
+  const float alpha = 1, beta = 0;
   char* workspace = context.scratch<char>(static_cast<Size>(choice.workspaceSize));
   check_blas(cublasLtMatmul(handle, &operation, &alpha, weight.data, &weight_layout, x.data,
                             &x_layout, &beta, out.data, &out_layout, out.data, &out_layout,

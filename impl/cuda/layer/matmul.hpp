@@ -13,8 +13,9 @@ struct Matrix {
   Size rows = 0, columns = 0, pitch = 0;
 };
 
-// out = x weight^T, or out += that. Sums are kept in f32, in an order that is the same every time.
-void multiply(const Matrix& x, const Matrix& weight, const Matrix& out, bool accumulate,
+// out = x weight^T + bias, where the bias is one row, or empty. Sums are kept in f32, in an order
+// that is the same every time.
+void multiply(const Matrix& x, const Matrix& weight, const Matrix& bias, const Matrix& out,
               Context& context);
 
 }  // namespace mambacheck::impl::cuda
