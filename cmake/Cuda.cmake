@@ -1,7 +1,20 @@
 # MAMBACHECK_CUDA defaults to whether a CUDA compiler that speaks C++20 (12.0 or later) is there.
 if(NOT DEFINED MAMBACHECK_CUDA)
   find_package(CUDAToolkit 12.0 QUIET)
-  option(MAMBACHECK_CUDA "Build the CUDA kernels" ${CUDAToolkit_FOUND})
+  set(usable OFF)
+  if(CUDAToolkit_FOUND)
+    # A toolkit that rejects this machine's C++ compiler must not stop the rest from building.
+    set(probe ${PROJECT_BINARY_DIR}/probe.cu)
+    file(WRITE ${probe} "#include <cublasLt.h>\n#include <algorithm>\n__global__ void probe() {}\n")
+    execute_process(COMMAND ${CUDAToolkit_NVCC_EXECUTABLE} -std=c++20 -c ${probe} -o ${probe}.o
+      RESULT_VARIABLE status ERROR_VARIABLE complaint)
+    if(status EQUAL 0)
+      set(usable ON)
+    else()
+      message(WARNING "The CUDA kernels are left out, because nvcc fails: ${complaint}")
+    endif()
+  endif()
+  option(MAMBACHECK_CUDA "Build the CUDA kernels" ${usable})
 endif()
 
 if(MAMBACHECK_CUDA)
