@@ -3,9 +3,12 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <limits>
+#include <numeric>
 
+#include "core/hash.hpp"
 #include "reference/budget/perturbation.hpp"
 #include "reference/numbers/math.hpp"
 
@@ -17,6 +20,7 @@ using reference::ExpectedTensor;
 using reference::Limits;
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
+constexpr std::size_t kGainBuckets = 4096;
 
 // An angle is worth testing to a radian. What underflows is as good as zero.
 double signal(const Limits& limits, const TensorSpec& spec, Index i) {
@@ -114,7 +118,10 @@ class TensorJudge {
   // The factor by which the whole tensor is off, by weighted least squares.
   [[nodiscard]] Score gain() const {
     const Contract& contract = expectation_.contract;
-    double weighted_error = 0, total = 0, fourth_powers = 0, lost_to_underflow = 0;
+    double weighted_error = 0, total = 0, lost_to_underflow = 0;
+    // Nearly equal results are rounded alike when they are stored, so they share a bucket.
+    std::vector<double> buckets(kGainBuckets);
+    const int alike_bits = std::max(std::ilogb(limits_.roundoff()) + 50, 0);
     for (Index i = 0; i < std::ssize(got_); ++i) {
       const double truth = expected_.truth[i].hi;
       const double deviation = reference::gain_deviation(truth, expected_.sigma[i], contract);
@@ -122,14 +129,13 @@ class TensorJudge {
       const double size = truth / deviation;
       weighted_error += size * (errors_[i] / deviation);
       total += size * size;
-      fourth_powers += size * size * size * size;
+      buckets[scramble(std::bit_cast<std::uint64_t>(std::abs(truth)) >> alike_bits) %
+              kGainBuckets] += size * size;
       lost_to_underflow += std::abs(size) * (limits_.underflow() / deviation);
     }
     if (total == 0) return {"gain"};
-    // Equal results are rounded alike when they are stored.
-    const double storing =
-        limits_.roundoff() *
-        (expectation_.structure.repetitive ? 1.0 / 6 : std::sqrt(fourth_powers / 3) / total);
+    const double squares = std::inner_product(buckets.begin(), buckets.end(), buckets.begin(), 0.0);
+    const double storing = limits_.roundoff() * std::sqrt(squares / 3) / total;
     const double limit = 6 * std::hypot(expected_.gain_sigma, storing) +
                          contract.operand_roundoff / 4 + 16 * contract.accumulator_roundoff() +
                          lost_to_underflow / total;

@@ -12,11 +12,26 @@ namespace {
 // Fewer 16-bit values than this also repeat by chance.
 constexpr Index kValuesInPattern = 6;
 
-// A few repeats matter in a short sequence, and a run of some length in any.
-bool many_repeats(std::vector<std::uint64_t> hashes) {
+// Text repeats its common tokens here and there, which does no harm. Runs of them do.
+constexpr double kScatteredShare = 0.25;
+constexpr Index kTokensInRun = 4, kHarmlessRuns = 8;
+
+struct Repeats {
+  Index patterns, repeated;
+};
+
+// Of the patterns of so many consecutive tokens, given the hash of each token, [batch, tokens].
+Repeats count_repeats(const std::vector<std::uint64_t>& rows, Index tokens, Index length,
+                      bool skip_zeros) {
+  std::vector<std::uint64_t> hashes;
+  for (Index first = 0; first < std::ssize(rows); ++first) {
+    if (first % tokens + length > tokens) continue;
+    const std::span pattern(&rows[first], length);
+    if (skip_zeros && std::ranges::count(pattern, 0U) > 0) continue;
+    hashes.push_back(combine(0, std::as_bytes(pattern)));
+  }
   std::ranges::sort(hashes);
-  const Index repeats = hashes.end() - std::unique(hashes.begin(), hashes.end());
-  return repeats > std::min<Index>(std::ssize(hashes) / 8, 8);
+  return {std::ssize(hashes), hashes.end() - std::unique(hashes.begin(), hashes.end())};
 }
 
 // Of the values as far as a kernel keeps them. Zeros alone give 0.
@@ -29,30 +44,29 @@ std::uint64_t hash_of(const Tensor& tensor, Index first, Index count, int droppe
   return hash;
 }
 
-// Whether some head sees the same short run of tokens again and again, in one row or in several.
+// Whether some head sees the same tokens again and again, in one row or in several.
 bool repeats(const TensorSpec& spec, const Tensor& tensor, Index tokens, int dropped_bits) {
   if (tensor.size() == 0) return false;
   const Axis& last = spec.axes.back();
   const Index width = last.label == "T" || last.label == "H" ? 1 : last.size;
   const Index batch = spec.axes[0].size, tracks = tensor.size() / (batch * tokens * width);
-  const Index run = std::min((kValuesInPattern + width - 1) / width, tokens);
+  const Index shortest = std::min((kValuesInPattern + width - 1) / width, tokens);
 
+  // A zero in x is not rounded, so runs of them are only sparse.
+  const bool skip_zeros = spec.quantity == Quantity::value;
+
+  std::vector<std::uint64_t> rows(batch * tokens);
   for (Index track = 0; track < tracks; ++track) {
-    std::vector<std::uint64_t> patterns, rows(tokens);
-    for (Index b = 0; b < batch; ++b) {
-      for (Index t = 0; t < tokens; ++t) {
-        const Index row = last.label == "T" ? (b * tracks + track) * tokens + t
-                                            : (b * tokens + t) * tracks + track;
-        rows[t] = hash_of(tensor, row * width, width, dropped_bits);
-      }
-      for (Index first = 0; first + run <= tokens; ++first) {
-        const std::span pattern(&rows[first], run);
-        // A zero in x is not rounded, so runs of them are only sparse.
-        if (spec.quantity == Quantity::value && std::ranges::count(pattern, 0U) == run) continue;
-        patterns.push_back(combine(0, std::as_bytes(pattern)));
-      }
+    for (Index i = 0; i < batch * tokens; ++i) {
+      const Index row = last.label == "T" ? (i / tokens * tracks + track) * tokens + i % tokens
+                                          : i * tracks + track;
+      rows[i] = hash_of(tensor, row * width, width, dropped_bits);
     }
-    if (many_repeats(std::move(patterns))) return true;
+    const Repeats scattered = count_repeats(rows, tokens, shortest, skip_zeros);
+    if (scattered.repeated > kScatteredShare * scattered.patterns) return true;
+    if (count_repeats(rows, tokens, std::max(shortest, kTokensInRun), skip_zeros).repeated >
+        kHarmlessRuns)
+      return true;
   }
   return false;
 }

@@ -5,7 +5,7 @@ import model
 import mpmath
 import numpy as np
 import pytest
-from conftest import load, mambacheck
+from conftest import ROOT, load, mambacheck
 
 SMALL = ["--profile", "mamba3", "-T", "9", "-H", "2", "-N", "8", "-P", "3"]
 
@@ -66,6 +66,18 @@ def test_the_default_set_verifies_and_covers_every_profile(tmp_path):
     kinds = {tuple(file.name.split("_")[:2]) for file in tmp_path.iterdir()}
     assert len(kinds) == 5 and ("mamba3-2.3.2", "layer") in kinds
     assert "0 failed, 0 inconclusive, 0 skipped" in mambacheck("verify", tmp_path)
+
+
+@pytest.mark.parametrize("name", ["mamba3_scan", "mamba3-2.3.2_layer", "mamba3-dense_layer"])
+def test_files_of_format_1_open_and_their_results_recompute(tmp_path, name):
+    file = ROOT / f"golden/format_v1/{name}.safetensors"
+    assert "not used" not in mambacheck("verify", file)
+    mambacheck("golden", "compute", file, "-o", tmp_path / "again")
+    stored, again = load(file)[0], load(tmp_path / "again")[0]
+    assert stored.keys() == again.keys()
+    for key in stored:
+        if not key.endswith(".allowed_error"):
+            assert stored[key].tobytes() == again[key].tobytes(), key
 
 
 def test_golden_files_do_not_depend_on_the_thread_count(tmp_path):
