@@ -72,8 +72,21 @@ class TensorJudge {
     return std::isfinite(got_[i]) ? limits_.error(i, got_[i]) : kInfinity;
   }
 
-  // The RMS of error/sigma, over the whole tensor and each index of each axis. A row along the last
-  // axis shares its rounding errors, and so counts once.
+  // How many independent rounding errors a slice has. A row along the last axis shares them. So
+  // does a head's whole state, which may be one token's write under one error in its decay.
+  [[nodiscard]] Index independent_rows(std::optional<std::size_t> sliced) const {
+    const bool matrix_state =
+        spec_.quantity == Quantity::state || spec_.quantity == Quantity::state_write;
+    Index rows = 1;
+    for (std::size_t axis = 0; axis + 1 < spec_.axes.size(); ++axis) {
+      const Axis& each = spec_.axes[axis];
+      const bool shared = matrix_state && each.label != "n" && each.label != "H";
+      if (axis != sliced && !shared) rows *= each.size;
+    }
+    return rows;
+  }
+
+  // The RMS of error/sigma, over the whole tensor and each index of each axis.
   [[nodiscard]] Score rms() const {
     const Shape shape = spec_.shape();
     std::vector<std::vector<double>> sums;
@@ -104,11 +117,10 @@ class TensorJudge {
           fmt::format("errors there average {:.3g} times what rounding explains; allowed {:.3g}",
                       value, limit)};
     };
-    consider(total, count, rows, [&] { return "all of " + spec_.name; });
+    consider(total, count, independent_rows({}), [&] { return "all of " + spec_.name; });
     for (std::size_t axis = 0; axis < shape.size(); ++axis) {
       for (Index at = 0; at < shape[axis]; ++at) {
-        consider(sums[axis][at], count / shape[axis],
-                 axis + 1 == shape.size() ? rows : rows / shape[axis],
+        consider(sums[axis][at], count / shape[axis], independent_rows(axis),
                  [&] { return fmt::format("{}[{}={}]", spec_.name, spec_.axes[axis].label, at); });
       }
     }

@@ -9,7 +9,8 @@ target_link_libraries(mc_multiprecision INTERFACE Boost::headers ${MPFR_LIBRARY}
 add_library(mc_reference STATIC
   memory.cpp reference.cpp numbers/matrix.cpp
   rungs/double_double.cpp rungs/f64.cpp rungs/multiprecision.cpp
-  budget/expectation.cpp budget/noise.cpp budget/noisy_scan.cpp budget/perturbation.cpp
+  budget/expectation.cpp budget/noise.cpp budget/noisy_scan.cpp budget/other_algorithms.cpp
+  budget/perturbation.cpp
   budget/running_sums.cpp budget/scan_bounds.cpp budget/structure.cpp budget/worst_case.cpp)
 target_link_libraries(mc_reference PUBLIC mc_core PRIVATE mc_multiprecision)
 target_compile_options(mc_reference PRIVATE -fopenmp-simd)

@@ -22,8 +22,10 @@ struct Recurrence {
   std::vector<Real> one_minus_lam = {};  // apart, because it is tiny where lam is near 1
   std::vector<Real> phi = {};            // [T,S]
   std::vector<Real> h = {}, write = {};  // [N,P], before the first token
-  // [S]. Where a kernel starts its summed angle. It has no effect but on that kernel's rounding.
-  std::vector<Real> start_angle = {};
+
+  // These matter only to a kernel's rounding.
+  std::vector<Real> start_angle = {};  // [S], where its summed angle starts
+  bool normalised = false;             // y goes through a norm over P
 };
 
 template <class Real>

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numbers>
 
+#include "reference/budget/other_algorithms.hpp"
 #include "reference/budget/running_sums.hpp"
 #include "reference/fields.hpp"
 #include "reference/layers.hpp"
@@ -20,6 +21,7 @@ class NoisyScan {
       : r_(r),
         noise_(noise),
         u_(noise.units()),
+        others_(r, noise),
         chunk_terms_(longest_chunk(r.T) * r.R),
         x_(r.x),
         y_(r.x.size()) {
@@ -214,18 +216,6 @@ class NoisyScan {
     multiply_add(scores.data(), x.data(), y.data(), rows, rows, r_.P, {Triangle::left, r_.R});
   }
 
-  // A shorter chunk sends these tokens through the state, where both it and x times decay
-  // underflow.
-  void add_state_underflow(const Vector& queries, const Vector& keys, Vector& y) {
-    const double reach = 1 + magnitude_sum(keys.data(), std::ssize(keys)) / r_.N;
-    Vector size(y.size());
-    for (Index row = 0; row < std::ssize(y) / r_.P; ++row) {
-      std::fill_n(&size[row * r_.P], r_.P,
-                  reach * magnitude_sum(&queries[row * r_.N], r_.N) / std::sqrt(r_.N));
-    }
-    noise_.shift(y, size, u_.underflow);
-  }
-
   void subtract_look_ahead(Index first, Index tokens, const Vector& x, Vector& y) {
     const Index R = r_.R;
     const double *B = &r_.B[first * R * r_.N], *C = &r_.C[first * R * r_.N];
@@ -246,32 +236,6 @@ class NoisyScan {
     noise_.store(diagonal);
     scale_tokens(diagonal, &look_ahead_[first], tokens);
     for (std::size_t i = 0; i < y.size(); ++i) y[i] -= diagonal[i];
-  }
-
-  // A longer chunk rounds the scores of earlier tokens one by one. With several ranks, those errors
-  // remain where both the writes and the outputs cancel across ranks, and the state's errors do
-  // not.
-  void add_earlier_scores(Vector queries, Vector keys, const Vector& decay, Index first,
-                          const Vector& since_start, Vector& y) {
-    const auto square = [](double value) { return std::abs(value) < 0x1p-250 ? 0 : value * value; };
-    const Index tokens = std::ssize(since_start), rows = tokens * r_.R;
-    if (first > 0) {
-      Vector variance(y.size());
-      multiply_add(mapped(std::move(queries), square).data(), squared_writes_.data(),
-                   variance.data(), rows, r_.N, r_.P);
-      Vector size = mapped(std::move(variance), [](double value) { return std::sqrt(value); });
-      scale_tokens(size, since_start.data(), tokens);
-      noise_.shift(y, size, u_.operand);
-    }
-    if (first + tokens == r_.T) return;
-    const double* to_end = &decay[tokens * (tokens + 1)];
-    const double kept = square(to_end[0]);
-    Vector x = rows_of(r_.x, first, tokens, r_.R * r_.P);
-    scale_tokens(x, to_end + 1, tokens);
-    squared_writes_.resize(h_.size());
-    scale_tokens(squared_writes_, &kept, 1);
-    multiply_add(mapped(std::move(keys), square).data(), mapped(std::move(x), square).data(),
-                 squared_writes_.data(), r_.N, rows, r_.P);
   }
 
   void update_state(const Vector& keys, const Vector& decay, Vector x, Index tokens) {
@@ -321,8 +285,7 @@ class NoisyScan {
     scale_tokens(y, since_start.data(), tokens);
 
     add_scores(queries, keys, decay, x, y);
-    add_state_underflow(queries, keys, y);
-    if (r_.R > 1) add_earlier_scores(queries, keys, decay, first, since_start, y);
+    others_.add_errors({tokens, queries, keys, x, std::span(alpha_).subspan(first, tokens), h_}, y);
     noise_.accumulate(y, chunk_terms_);
     subtract_look_ahead(first, tokens, x, y);
     noise_.accumulate(y, chunk_terms_ + r_.N);
@@ -333,8 +296,9 @@ class NoisyScan {
   const Recurrence<double>& r_;
   Noise& noise_;
   const Noise::Units& u_;
+  OtherAlgorithms others_;
   Index chunk_terms_;
-  Vector x_, y_, h_, squared_writes_;
+  Vector x_, y_, h_;
   Vector alpha_, key_factor_, query_factor_, weight_, look_ahead_;  // [T]
   Vector turn_;                                                     // [T,S]
   Vector final_turn_, frame_error_;                                 // [S]

@@ -79,6 +79,8 @@ Structure structure_of(const Case& problem, const Contract& contract) {
   // A narrow state that changes slowly is rounded the same way again and again.
   Structure structure{.repetitive = contract.state_roundoff > contract.accumulator_roundoff(),
                       .sparse = false};
+  // In a layer of a few channels, the rounding of a few weights decides every token.
+  if (problem.op == MC_LAYER && problem.sizes.d < 4) structure.repetitive = true;
   for (const TensorSpec& spec : problem.layout()) {
     if (spec.is_result() || !spec.axis("T")) continue;
     const Tensor& tensor = problem.inputs.at(spec.name);

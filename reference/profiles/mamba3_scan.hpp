@@ -108,6 +108,7 @@ class Mamba3Scan {
     turn_pairs(r.h.data(), back, s_.P);
     turn_pairs(r.write.data(), back, s_.P);
     r.start_angle = std::move(state.angle);
+    r.normalised = s_.output_norm;
     return r;
   }
 

@@ -144,6 +144,30 @@ TEST(Judge, ConstantInputsPassAndStillShowAFault) {
   }
 }
 
+// Each of these needs one of the rarer terms of the budget.
+TEST(Judge, PassesCorrectKernelsOnHardCases) {
+  const std::array<std::pair<const char*, const char*>, 6> cases = {{
+      {"chunk256",
+       "mamba3/scan/parallel/tf32/b2,T193,H4,G2,N4,P24,R4,S0,gate,shared/step_range/530143"},
+      {"chunk16",
+       "mamba3/layer/parallel/f16/b2,T168,N16,P12,S4,d10,outnorm,resumed/saturated/965625"},
+      {"chunk64_fast_math",
+       "mamba3/scan/parallel/bf16/T175,H6,G2,N2,P8,R3,S1,gate,skip,resumed/positive/391262"},
+      {"chunk64_fast_math", "mamba3-dense/scan/parallel/f64/b2,T17,H2,N64,P24/fast_decay/753305"},
+      {"chunk64_narrow",
+       "mamba3-dense/layer/parallel/f16/T1543,N16,P1,n4,resumed/tiny_keys/223543"},
+      {"narrow_state",
+       "mamba3-2.3.2/layer/parallel/f16/T65,H2,N8,P64,S2,d14,n3,outnorm/constant/228106"},
+  }};
+  for (const auto& [algorithm, id] : cases) {
+    EmulatedBackend kernel(parse_algorithm(algorithm));
+    Oracle oracle;
+    EXPECT_EQ(check(parse_property("reference"), kernel, parse_recipe(id), oracle).verdict(),
+              Verdict::pass)
+        << id;
+  }
+}
+
 class CorrectKernels : public testing::TestWithParam<Op> {};
 
 TEST_P(CorrectKernels, NeverFail) {
