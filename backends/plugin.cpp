@@ -57,9 +57,9 @@ class Call {
       views_.push_back({output.name.c_str(), output.arrangement.view(output.buffer, device)});
     }
     profile_ = problem.profile->name;
-    call_ = {profile_.c_str(), problem.op,    request_.path, problem.precision,
-             problem.eps,      views_.data(), inputs.size(), views_.data() + inputs.size(),
-             outputs.size(),   stream};
+    call_ = {profile_.c_str(), problem.op,    request_.path,  problem.precision,
+             problem.eps,      views_.data(), inputs.size(),  views_.data() + inputs.size(),
+             outputs.size(),   stream,        problem.sizes.G};
     return call_;
   }
 

@@ -53,6 +53,7 @@ class Call(c.Structure):
         ("outputs", c.POINTER(NamedTensor)),
         ("output_count", c.c_size_t),
         ("stream", c.c_void_p),
+        ("groups", c.c_int64),
     )
 
 

@@ -46,7 +46,8 @@ mc_call Workload::call() const {
           .input_count = inputs_.size(),
           .outputs = outputs_.data(),
           .output_count = outputs_.size(),
-          .stream = nullptr};
+          .stream = nullptr,
+          .groups = 1};
 }
 
 double Workload::flops() const {

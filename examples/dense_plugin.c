@@ -81,6 +81,10 @@ static mc_status run(void* context, const mc_call* call, mc_message* why) {
 
 const mc_backend* mambacheck_backend(uint32_t host_abi_version, mc_message* why) {
   (void)host_abi_version, (void)why;
-  static const mc_backend backend = {MC_ABI_VERSION, "example", {kDLCPU, 0}, NULL, supports, run};
+  static const mc_backend backend = {.abi_version = MC_ABI_VERSION,
+                                     .name = "example",
+                                     .device = {kDLCPU, 0},
+                                     .supports = supports,
+                                     .run = run};
   return &backend;
 }

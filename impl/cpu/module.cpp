@@ -46,7 +46,7 @@ mc_status run(void* /*context*/, const mc_call* call, mc_message* why) {
 }
 
 constexpr mc_backend kBackend = {
-    MC_ABI_VERSION, "cpu (" MC_CPU_ISA ")", {kDLCPU, 0}, nullptr, supports, run};
+    MC_ABI_VERSION, "cpu (" MC_CPU_ISA ")", {kDLCPU, 0}, nullptr, supports, run, nullptr};
 
 }  // namespace
 }  // namespace mambacheck::impl::cpu

@@ -64,7 +64,8 @@ mc_backend open_backend() {
   int driver = 0;
   cudaDriverGetVersion(&driver);
   if (driver == 0) throw Refusal(MC_UNSUPPORTED, "no NVIDIA driver is installed");
-  return {MC_ABI_VERSION, "cuda", {kDLCUDA, current_device().ordinal}, nullptr, supports, run};
+  return {MC_ABI_VERSION, "cuda", {kDLCUDA, current_device().ordinal}, nullptr, supports, run,
+          nullptr};
 }
 
 }  // namespace

@@ -45,7 +45,7 @@ typedef struct {
 
 /* The caller owns every tensor. An optional tensor is absent by not being listed. */
 typedef struct {
-  const char* profile; /* "mamba3", "mamba3-2.3.2" or "mamba3-dense" */
+  const char* profile; /* such as "mamba3" */
   mc_op op;
   mc_path path;
   mc_precision precision;
@@ -54,7 +54,8 @@ typedef struct {
   size_t input_count;
   const mc_tensor* outputs;
   size_t output_count;
-  void* stream; /* a cudaStream_t on CUDA, where run() may return before the work is done */
+  void* stream;   /* a cudaStream_t on CUDA, where run() may return before the work is done */
+  int64_t groups; /* of B and C in a mamba2 layer, whose shapes do not tell */
 } mc_call;
 
 /* How an implementation rounds. supports() receives the defaults of the call's precision, and may
@@ -87,11 +88,14 @@ typedef struct {
   uint32_t abi_version; /* the MC_ABI_VERSION that the plugin was built with */
   const char* name;
   DLDevice device; /* where tensors live: kDLCPU or kDLCUDA */
-  void* context;   /* passed back to both functions */
+  void* context;   /* passed back to each function */
   /* Decides from names, shapes and types. It must not read the tensors' data, which may be null. */
   mc_status (*supports)(void* context, const mc_call* call, mc_traits* traits, mc_message* why);
   /* Writes every element of every output, and changes no input. */
   mc_status (*run)(void* context, const mc_call* call, mc_message* why);
+  /* Optional, and called in place of run() when "grad_out" is among the inputs. Its outputs are
+   * "grad_" and the name of an input. supports() is asked first. */
+  mc_status (*backward)(void* context, const mc_call* call, mc_message* why);
 } mc_backend;
 
 /* Returns a backend that lives as long as the library, or null with a reason if this machine cannot

@@ -102,7 +102,12 @@ const mc_backend* mambacheck_backend(uint32_t host_abi_version, mc_message* why)
   }
   void* entry = dlsym(dlopen(WRAPPED_PLUGIN, RTLD_NOW), "mambacheck_backend");
   wrapped = reinterpret_cast<decltype(&mambacheck_backend)>(entry)(host_abi_version, why);
-  static const mc_backend backend = {
-      quirk("future_abi") ? 99U : MC_ABI_VERSION, "quirky", {kDLCPU, 0}, nullptr, supports, run};
+  static const mc_backend backend = {quirk("future_abi") ? 99U : MC_ABI_VERSION,
+                                     "quirky",
+                                     {kDLCPU, 0},
+                                     nullptr,
+                                     supports,
+                                     run,
+                                     nullptr};
   return &backend;
 }
