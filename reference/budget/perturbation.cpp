@@ -35,18 +35,17 @@ double root_mean_square(const Deviations& deviations, Index element) {
   return largest * std::sqrt(sum / kRuns);
 }
 
-std::map<std::string, Deviations> deviations_of(const Case& problem, const Fields<double>& inputs,
+std::map<std::string, Deviations> deviations_of(const Program& program, const Layout& layout,
                                                 const Contract& contract, const Truth& truth,
                                                 Draws draws, Progress& progress) {
   std::map<std::string, Deviations> all;
   for (const auto& item : truth) all[item.first].resize(kRuns);
-  const Layout layout = problem.layout();
   const double shrink = 1 / Noise::magnification(contract);
   parallel_for(kRuns, [&](Index run) {
     Noise noise(contract, draws, run);
-    const Fields<double> results = Rung<double>::evaluate(problem, inputs, noise);
+    const Fields<double> results = program(noise);
     for (const TensorSpec& spec : layout) {
-      if (!spec.is_result()) continue;
+      if (!truth.contains(spec.name)) continue;
       const std::vector<double>& noisy = results.at(spec.name);
       const std::vector<DoubleDouble>& exact = truth.at(spec.name);
       std::vector<std::uint16_t>& deviations = all.at(spec.name)[run];
@@ -103,14 +102,25 @@ std::map<std::string, Spread, std::less<>> perturbation_spreads(const Case& prob
                                                                 const Contract& contract,
                                                                 const Truth& truth,
                                                                 bool repetitive) {
+  const Fields<double> inputs = to_fields<double>(problem.inputs);
+  const Program program = [&](Arithmetic<double>& noise) {
+    return Rung<double>::evaluate(problem, inputs, noise);
+  };
+  return perturbation_spreads(program, problem.layout(), contract, truth, repetitive);
+}
+
+std::map<std::string, Spread, std::less<>> perturbation_spreads(const Program& program,
+                                                                const Layout& layout,
+                                                                const Contract& contract,
+                                                                const Truth& truth,
+                                                                bool repetitive) {
   std::vector<Draws> kinds = {Draws::independent};
   if (repetitive) kinds.push_back(Draws::by_value);
   Progress progress("budget", kRuns * std::ssize(kinds));
-  const Fields<double> inputs = to_fields<double>(problem.inputs);
   std::vector<std::map<std::string, Deviations>> families;
   families.reserve(kinds.size());
   for (const Draws draws : kinds)
-    families.push_back(deviations_of(problem, inputs, contract, truth, draws, progress));
+    families.push_back(deviations_of(program, layout, contract, truth, draws, progress));
 
   std::map<std::string, Spread, std::less<>> spreads;
   for (const auto& [name, values] : truth) {

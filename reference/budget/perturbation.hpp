@@ -18,6 +18,15 @@ std::map<std::string, Spread, std::less<>> perturbation_spreads(const Case& prob
                                                                 const Truth& truth,
                                                                 bool repetitive);
 
+// The same for any program that is written against Arithmetic. It is called from several threads,
+// and must give each result that `truth` has.
+using Program = std::function<Fields<double>(Arithmetic<double>&)>;
+std::map<std::string, Spread, std::less<>> perturbation_spreads(const Program& program,
+                                                                const Layout& layout,
+                                                                const Contract& contract,
+                                                                const Truth& truth,
+                                                                bool repetitive);
+
 // The least memory that takes.
 double perturbation_bytes(const Case& problem);
 
