@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "core/error.hpp"
+#include "core/gradients.hpp"
 #include "core/text.hpp"
 
 namespace mambacheck {
@@ -60,6 +61,7 @@ void check_offsets(const Tensor& offsets, Index tokens) {
 
 Layout layout_of(const Profile& profile, Op op, const Sizes& sizes) {
   Layout all = profile.layout(op, sizes);
+  if (sizes.gradients) all = backward_layout(all, sizes);
   if (sizes.members > 0) {
     all.push_back({kOffsets, Role::input, Quantity::offsets, {{"n+1", sizes.members + 1}}});
   }
@@ -109,6 +111,20 @@ Case Case::member(Index index) const {
                      static_cast<Index>(offsets.at(index + 1)));
 }
 
+Case Case::forward() const {
+  Case part = *this;
+  for (const TensorSpec& spec : layout()) {
+    if (spec.quantity == Quantity::upstream) part.inputs.erase(spec.name);
+  }
+  part.sizes.gradients = part.sizes.state_gradients = part.sizes.summed_angle_gradient = false;
+  return part;
+}
+
+std::vector<Case> Case::passes() const {
+  if (!sizes.gradients) return {*this};
+  return {forward(), *this};
+}
+
 void validate(const Profile& profile, Op op, const Sizes& s) {
   constexpr Index kMaxWidth = 1 << 20;  // keeps the products of three widths from overflowing
   const std::initializer_list<Axis> widths = {{"b", s.b},
@@ -126,6 +142,7 @@ void validate(const Profile& profile, Op op, const Sizes& s) {
   if (s.T < 0 || s.S < 0 || s.members < 0 || s.members >= kMaxElements) {
     throw InputError("sizes T, S and n must be from 0 to {}", kMaxElements);
   }
+  if (s.gradients && op != MC_SCAN) throw InputError("only a scan's gradients can be judged");
   if (s.H % s.G != 0) throw InputError("size G is {}; expected a divisor of H = {}", s.G, s.H);
   if (s.members > 0 && s.b != 1) {
     throw InputError("tensor '{}' packs sequences in one row; expected b = 1, not {}", kOffsets,
@@ -147,8 +164,14 @@ SortedTensors sort_tensors(const Profile& profile, Op op, Tensors tensors) {
   }
   validate(profile, op, sizes);
 
+  const Layout forward = profile.layout(op, sizes);
+
   SortedTensors sorted{{&profile, op, MC_F64, sizes, 0, {}}, {}, {}};
-  for (const TensorSpec& spec : sorted.problem.layout()) {
+  Layout all = sorted.problem.layout();
+  for (const TensorSpec& spec : forward) {
+    if (sizes.gradients && spec.is_result()) all.push_back(spec);
+  }
+  for (const TensorSpec& spec : all) {
     auto found = tensors.extract(spec.name);
     if (!found && spec.is_result()) continue;
     if (!found) {

@@ -26,6 +26,10 @@ struct Case {
   [[nodiscard]] Case tokens(Index begin, Index end) const;
   // One member of a packed row, on its own.
   [[nodiscard]] Case member(Index index) const;
+  // Without any gradients.
+  [[nodiscard]] Case forward() const;
+  // The forward pass, and the backward one if this is such a case. A file holds results of both.
+  [[nodiscard]] std::vector<Case> passes() const;
 };
 
 inline constexpr Index kMaxElements = Index{1} << 33;  // of one tensor

@@ -37,7 +37,7 @@ std::string TensorSpec::place(Index flat) const {
 
 DType TensorSpec::type(const Contract& contract) const {
   using enum Quantity;
-  switch (quantity) {
+  switch (gradient_of.value_or(quantity)) {
     case value:
     case key:
     case query:
@@ -53,7 +53,7 @@ DType TensorSpec::type(const Contract& contract) const {
     case output:
       return contract.narrow;
     case state_angle:
-      return contract.angle_type();
+      return gradient_of ? contract.wide : contract.angle_type();
     case offsets:
       return DType::i32;
     default:

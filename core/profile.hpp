@@ -22,6 +22,10 @@ struct Sizes {
   bool resumed = false;        // has an input state
   bool shared_angles = false;  // one row of angles serves all heads
 
+  bool gradients = false;              // the case is a scan's backward pass
+  bool state_gradients = false;        // which has gradients on the final states too
+  bool summed_angle_gradient = false;  // over the heads that share them, as a file may have it
+
   [[nodiscard]] Index sequences() const { return members > 0 ? members : b; }
   bool operator==(const Sizes&) const = default;
 };
@@ -58,6 +62,8 @@ enum class Quantity : std::uint8_t {
   log_rate,
   decay_logit,
   output,
+  upstream,  // a gradient that is given, on a result of the forward pass
+  gradient,  // a gradient that is asked for
 };
 
 struct Axis {
@@ -77,6 +83,7 @@ struct TensorSpec {
   Quantity quantity;
   std::vector<Axis> axes;
   std::vector<Block> blocks = {};
+  std::optional<Quantity> gradient_of = {};
 
   [[nodiscard]] bool is_result() const { return role == Role::output || role == Role::final_state; }
   [[nodiscard]] Shape shape() const;

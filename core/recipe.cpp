@@ -31,12 +31,14 @@ struct Feature {
   bool Sizes::*value;
 };
 
-constexpr std::array<Feature, 6> kFeatures = {{{"mimo", &Sizes::mimo},
-                                               {"gate", &Sizes::gate},
-                                               {"skip", &Sizes::skip},
-                                               {"outnorm", &Sizes::output_norm},
-                                               {"resumed", &Sizes::resumed},
-                                               {"shared", &Sizes::shared_angles}}};
+constexpr auto kFeatures = std::to_array<Feature>({{"mimo", &Sizes::mimo},
+                                                   {"gate", &Sizes::gate},
+                                                   {"skip", &Sizes::skip},
+                                                   {"outnorm", &Sizes::output_norm},
+                                                   {"resumed", &Sizes::resumed},
+                                                   {"shared", &Sizes::shared_angles},
+                                                   {"grad", &Sizes::gradients},
+                                                   {"gradstate", &Sizes::state_gradients}});
 
 void apply(std::string_view word, Sizes& sizes) {
   std::vector<std::string> features;
