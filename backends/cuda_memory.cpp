@@ -33,8 +33,8 @@ class CudaMemory final : public Memory {
   void upload(void* to, std::span<const std::byte> from) override {
     if (!from.empty()) call("cuMemcpyHtoDAsync_v2", to, from.data(), from.size(), stream_);
   }
-  void poison(void* to, std::size_t bytes) override {
-    if (bytes > 0) call("cuMemsetD8Async", to, static_cast<unsigned char>(0xff), bytes, stream_);
+  std::shared_ptr<void> reserve(std::size_t /*bytes*/) override {
+    throw Declined("address space is reserved only on the host");
   }
   void download(std::span<std::byte> to, const void* from) override {
     if (!to.empty()) call("cuMemcpyDtoHAsync_v2", to.data(), from, to.size(), stream_);

@@ -12,11 +12,12 @@ namespace mambacheck {
 class Memory {
  public:
   virtual ~Memory() = default;
-  // Aligned to 256 bytes, and of just that size, so that a sanitizer sees an overrun.
+  // Aligned to 256 bytes.
   virtual std::shared_ptr<void> allocate(std::size_t bytes) = 0;
+  // Address space that takes memory only where it is touched. Touching what follows it is a crash.
+  // Throws Declined.
+  virtual std::shared_ptr<void> reserve(std::size_t bytes) = 0;
   virtual void upload(void* to, std::span<const std::byte> from) = 0;
-  // All ones: a NaN in every float type.
-  virtual void poison(void* to, std::size_t bytes) = 0;
   // Waits for the work before it.
   virtual void download(std::span<std::byte> to, const void* from) = 0;
   [[nodiscard]] virtual void* stream() const { return nullptr; }

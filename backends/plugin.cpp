@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstdlib>
 #include <filesystem>
+#include <utility>
 
 #include "backends/staging.hpp"
 #include "core/error.hpp"
@@ -17,12 +18,25 @@ std::string text_of(const mc_message& message) {
   return text.empty() ? "no reason given" : text;
 }
 
+void require_ok(mc_status status, const mc_message& why) {
+  if (status == MC_UNSUPPORTED) throw Declined(text_of(why));
+  if (status != MC_OK) throw BackendFailure("the implementation reported: " + text_of(why));
+}
+
 struct Argument {
   std::string name;
   Arrangement arrangement;
   Quantity quantity;
+  std::vector<std::pair<std::size_t, Index>> stretched = {};  // axes of stride 0, and their lengths
+  StagingBuffer* staging = nullptr;
   void* buffer = nullptr;
 };
+
+bool has_equal_rows(const TensorSpec& spec, const Case& problem) {
+  if (spec.axis("b") != 0) return false;
+  const std::span<const std::byte> all = problem.inputs.at(spec.name).bytes();
+  return std::equal(all.begin() + all.size() / problem.sizes.b, all.end(), all.begin());
+}
 
 // The tensors of one call.
 class Call {
@@ -34,10 +48,17 @@ class Call {
       const DType type =
           spec.is_result() ? spec.type(contract) : problem.inputs.at(spec.name).type();
       (spec.is_result() ? outputs : inputs)
-          .push_back({spec.name, {type, spec.shape(), request.placement}, spec.quantity});
+          .push_back({spec.name, {spec, type, request.placement}, spec.quantity});
+      if (request.placement == Placement::broadcast && !spec.is_result() &&
+          has_equal_rows(spec, problem))
+        inputs.back().stretched.emplace_back(0, problem.sizes.b);
+      if (spec.quantity == Quantity::angle_logit && problem.sizes.shared_angles &&
+          !spec.is_result())
+        inputs.back().stretched.emplace_back(2, problem.sizes.H);
     }
     const auto opaque = [](Index bytes) {
-      return Argument{kOpaqueState, {DType::u8, {bytes}, Placement::compact}, Quantity::state};
+      const TensorSpec spec{kOpaqueState, Role::input, Quantity::state, {{"bytes", bytes}}};
+      return Argument{spec.name, {spec, DType::u8, Placement::compact}, spec.quantity};
     };
     if (problem.inputs.contains(kOpaqueState))
       inputs.push_back(opaque(problem.inputs.at(kOpaqueState).size()));
@@ -48,9 +69,7 @@ class Call {
   const mc_call& abi(DLDevice device, void* stream) {
     const Case& problem = request_.problem;
     for (Argument& input : inputs) {
-      if (input.quantity == Quantity::angle_logit && problem.sizes.shared_angles) {
-        input.arrangement.broadcast(2, problem.sizes.H);
-      }
+      for (const auto& [axis, length] : input.stretched) input.arrangement.broadcast(axis, length);
       views_.push_back({input.name.c_str(), input.arrangement.view(input.buffer, device)});
     }
     for (Argument& output : outputs) {
@@ -85,29 +104,36 @@ class Plugin final : public Backend {
     const auto [contract, opaque_bytes] = declaration(request);
     Call call(request, contract, opaque_bytes);
     for (Argument& input : call.inputs) {
-      input.buffer = inputs_[input.name].hold(*memory_, input.arrangement,
-                                              request.problem.inputs.at(input.name));
+      input.staging = &inputs_.try_emplace(input.name, *memory_, input.name).first->second;
+      input.buffer = input.staging->hold(input.arrangement, request.problem.inputs.at(input.name));
     }
     for (Argument& output : call.outputs) {
       const auto twin = std::ranges::find(call.inputs, output.quantity, &Argument::quantity);
-      const bool overwrite = request.placement == Placement::in_place &&
-                             twin != call.inputs.end() &&
-                             twin->arrangement.type == output.arrangement.type;
-      output.buffer = overwrite ? inputs_.at(twin->name).surrender()
-                                : outputs_[output.name].poisoned(*memory_, output.arrangement);
+      if (request.placement == Placement::in_place && twin != call.inputs.end() &&
+          twin->arrangement == output.arrangement) {
+        output.staging = std::exchange(twin->staging, nullptr);
+        output.buffer = twin->buffer;
+      } else {
+        output.staging = &outputs_.try_emplace(output.name, *memory_, output.name).first->second;
+        output.buffer = output.staging->poisoned(output.arrangement);
+      }
     }
 
-    mc_message why{};
-    const mc_status status =
-        backend_.run(backend_.context, &call.abi(backend_.device, memory_->stream()), &why);
-    if (status == MC_UNSUPPORTED) throw Declined(text_of(why));
-    if (status != MC_OK) throw BackendFailure(text_of(why));
-    Tensors results;
-    for (const Argument& output : call.outputs) {
-      results.emplace(output.name,
-                      StagingBuffer::fetch(*memory_, output.arrangement, output.buffer));
+    try {
+      mc_message why{};
+      require_ok(
+          backend_.run(backend_.context, &call.abi(backend_.device, memory_->stream()), &why), why);
+      Tensors results;
+      for (const Argument& output : call.outputs)
+        results.emplace(output.name, output.staging->fetch());
+      for (const Argument& input : call.inputs) {
+        if (input.staging != nullptr) input.staging->check_unchanged();
+      }
+      return results;
+    } catch (...) {
+      inputs_.clear();  // it may have changed any of them
+      throw;
     }
-    return results;
   }
 
  private:
@@ -121,10 +147,9 @@ class Plugin final : public Backend {
     Call call(request, contract, 0);
     mc_traits traits{static_cast<const mc_contract&>(contract), 0};
     mc_message why{};
-    const mc_status status = backend_.supports(
-        backend_.context, &call.abi(backend_.device, memory_->stream()), &traits, &why);
-    if (status == MC_UNSUPPORTED) throw Declined(text_of(why));
-    if (status != MC_OK) throw BackendFailure(text_of(why));
+    require_ok(backend_.supports(backend_.context, &call.abi(backend_.device, memory_->stream()),
+                                 &traits, &why),
+               why);
     static_cast<mc_contract&>(contract) = traits.contract;
     try {
       validate(contract);
@@ -134,7 +159,7 @@ class Plugin final : public Backend {
     return {contract, traits.opaque_state_bytes};
   }
 
-  const mc_backend& backend_;
+  mc_backend backend_;
   std::unique_ptr<Memory> memory_;
   std::map<std::string, StagingBuffer> inputs_, outputs_;
 };
@@ -176,19 +201,22 @@ const mc_backend& open_plugin(const std::filesystem::path& path, bool built_in) 
 
 }  // namespace
 
+std::unique_ptr<Backend> backend_of(const mc_backend& backend) {
+  const DLDevice device = backend.device;
+  if (device.device_type != kDLCPU && device.device_type != kDLCUDA) {
+    throw InputError("the plugin asks for DLPack device {}; expected kDLCPU or kDLCUDA",
+                     static_cast<int>(device.device_type));
+  }
+  return std::make_unique<Plugin>(
+      backend, device.device_type == kDLCPU ? host_memory() : cuda_memory(device.device_id));
+}
+
 std::unique_ptr<Backend> load_backend(const std::string& implementation) {
-  return blaming(implementation, [&]() -> std::unique_ptr<Backend> {
+  return blaming(implementation, [&] {
     const bool built_in = std::ranges::count(kBuiltIn, implementation) > 0;
-    const std::filesystem::path path =
-        built_in ? built_in_path(implementation) : std::filesystem::path(implementation);
-    const mc_backend& backend = open_plugin(path, built_in);
-    const DLDevice device = backend.device;
-    if (device.device_type != kDLCPU && device.device_type != kDLCUDA) {
-      throw InputError("the plugin asks for DLPack device {}; expected kDLCPU or kDLCUDA",
-                       static_cast<int>(device.device_type));
-    }
-    return std::make_unique<Plugin>(
-        backend, device.device_type == kDLCPU ? host_memory() : cuda_memory(device.device_id));
+    return backend_of(open_plugin(
+        built_in ? built_in_path(implementation) : std::filesystem::path(implementation),
+        built_in));
   });
 }
 

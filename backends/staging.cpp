@@ -1,117 +1,112 @@
 #include "backends/staging.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
+#include <bit>
+#include <cstring>
+#include <utility>
 
 namespace mambacheck {
 namespace {
 
-// Calls visit(byte of the element in the compact tensor, its byte in the buffer).
-template <class Visit>
-void for_each_element(const Arrangement& a, Visit visit) {
-  const auto width = static_cast<Index>(info(a.type).bytes);
-  for (Index flat = 0, count = element_count(a.shape); flat < count; ++flat) {
-    Index at = a.offset, rest = flat;
-    for (std::size_t axis = a.shape.size(); axis-- > 0; rest /= a.shape[axis]) {
-      at += rest % a.shape[axis] * a.strides[axis];
-    }
-    visit(flat * width, at * width);
-  }
-}
+constexpr std::byte kPoison{0xff};  // a NaN in every float type
 
-DLDataType dlpack_type(DType type) {
-  const DLDataTypeCode code = type == DType::bf16 ? kDLBfloat
-                              : is_float(type)    ? kDLFloat
-                              : type == DType::u8 ? kDLUInt
-                                                  : kDLInt;
-  return {static_cast<std::uint8_t>(code), static_cast<std::uint8_t>(8 * info(type).bytes), 1};
+// Calls visit(byte in the compact tensor, byte in the image, bytes) for each run of elements.
+template <class Visit>
+void for_each_run(const Arrangement& a, Visit visit) {
+  const Index count = element_count(a.shape), run = a.dense ? count : 1;
+  for (Index flat = 0; flat < count; flat += run)
+    visit(flat * a.width(), a.position(flat) * a.width(), run * a.width());
 }
 
 }  // namespace
 
-Arrangement::Arrangement(DType type, Shape shape_in, Placement placement)
-    : type(type),
-      shape(std::move(shape_in)),
-      strides(shape.size()),
-      extent(1),
-      compact(placement == Placement::compact || placement == Placement::in_place) {
-  if (placement == Placement::scattered) {
-    offset = 1;
-    extent = 2;
-    for (std::size_t axis = 0; axis < shape.size(); ++axis) {
-      strides[axis] = extent;
-      extent = extent * shape[axis] + 1;
-    }
-    return;
-  }
-  constexpr Index kPadding = 8;  // 16 bytes of the narrowest type
-  for (std::size_t axis = shape.size(); axis-- > 0;) {
-    strides[axis] = extent;
-    extent = extent * shape[axis] + (compact ? 0 : kPadding);
-  }
-  offset = compact ? 0 : kPadding;
-}
-
-void Arrangement::broadcast(std::size_t axis, Index length) {
-  shape[axis] = length;
-  strides[axis] = 0;
-}
-
-DLTensor Arrangement::view(void* buffer, DLDevice device) {
-  // As frameworks do, the offset is in the pointer and byte_offset is 0.
-  void* data =
-      buffer == nullptr ? nullptr : static_cast<std::byte*>(buffer) + offset * info(type).bytes;
-  return {data,           device, static_cast<int>(shape.size()), dlpack_type(type), shape.data(),
-          strides.data(), 0};
-}
-
-void StagingBuffer::resize(Memory& memory, std::size_t bytes) {
+void StagingBuffer::prepare(const Arrangement& a) {
   content_.reset();
-  if (buffer_ && bytes == bytes_) return;
-  buffer_.reset();
-  buffer_ = memory.allocate(bytes);
-  bytes_ = bytes;
+  if (arrangement_ != a) {
+    arrangement_.reset();
+    buffer_.reset();
+    buffer_ = a.reserved ? memory_.reserve(a.bytes()) : memory_.allocate(a.bytes());
+    arrangement_ = a;
+  }
+  image_.assign(a.slabs * a.slab * a.width(), kPoison);
 }
 
-void* StagingBuffer::hold(Memory& memory, const Arrangement& arrangement, const Tensor& input) {
-  if (arrangement.compact && content_ && content_->bytes().data() == input.bytes().data())
+std::byte* StagingBuffer::slab(Index index) const {
+  const Arrangement& a = *arrangement_;
+  return static_cast<std::byte*>(buffer_.get()) + (a.before + index * a.pitch) * a.width();
+}
+
+void* StagingBuffer::upload() {
+  const std::size_t bytes = image_.size() / arrangement_->slabs;
+  for (Index i = 0; i < arrangement_->slabs; ++i)
+    memory_.upload(slab(i), {&image_[i * bytes], bytes});
+  return buffer_.get();
+}
+
+std::vector<std::byte> StagingBuffer::download() {
+  std::vector<std::byte> now(image_.size());
+  const std::size_t bytes = now.size() / arrangement_->slabs;
+  for (Index i = 0; i < arrangement_->slabs; ++i)
+    memory_.download({&now[i * bytes], bytes}, slab(i));
+  return now;
+}
+
+void* StagingBuffer::hold(const Arrangement& arrangement, const Tensor& input) {
+  if (content_ && content_->bytes().data() == input.bytes().data() && arrangement_ == arrangement)
     return buffer_.get();
-  resize(memory, arrangement.bytes());
-  if (arrangement.compact) {
-    memory.upload(buffer_.get(), input.bytes());
-    content_ = input;
-  } else {
-    std::vector<std::byte> spread(bytes_, std::byte{0xff});
-    for_each_element(arrangement, [&](Index from, Index to) {
-      std::copy_n(&input.bytes()[from], info(input.type()).bytes, &spread[to]);
-    });
-    memory.upload(buffer_.get(), spread);
-  }
-  return buffer_.get();
-}
-
-void* StagingBuffer::poisoned(Memory& memory, const Arrangement& arrangement) {
-  resize(memory, arrangement.bytes());
-  memory.poison(buffer_.get(), bytes_);
-  return buffer_.get();
-}
-
-void* StagingBuffer::surrender() {
-  content_.reset();
-  return buffer_.get();
-}
-
-Tensor StagingBuffer::fetch(Memory& memory, const Arrangement& arrangement, const void* buffer) {
-  Tensor result(arrangement.type, arrangement.shape);
-  if (arrangement.compact) {
-    memory.download(result.bytes(), buffer);
-    return result;
-  }
-  std::vector<std::byte> spread(arrangement.bytes());
-  memory.download(spread, buffer);
-  for_each_element(arrangement, [&](Index to, Index from) {
-    std::copy_n(&spread[from], info(result.type()).bytes, &result.bytes()[to]);
+  prepare(arrangement);
+  for_each_run(arrangement, [&](std::size_t from, std::size_t to, std::size_t bytes) {
+    std::copy_n(&input.bytes()[from], bytes, &image_[to]);
   });
+  upload();
+  content_ = input;
+  uses_ = 0;
+  return buffer_.get();
+}
+
+void* StagingBuffer::poisoned(const Arrangement& arrangement) {
+  prepare(arrangement);
+  return upload();
+}
+
+void StagingBuffer::check_unchanged() {
+  // Weights that serve many steps are read back ever more rarely. A change to them would last.
+  if (!std::has_single_bit(++uses_)) return;
+  std::optional<Tensor> content = std::exchange(content_, std::nullopt);
+  require_intact(download());
+  content_ = std::move(content);
+}
+
+Tensor StagingBuffer::fetch() {
+  content_.reset();
+  std::vector<std::byte> now = download();
+  Tensor result(arrangement_->type, arrangement_->shape);
+  for_each_run(*arrangement_, [&](std::size_t to, std::size_t from, std::size_t bytes) {
+    std::copy_n(&now[from], bytes, &result.bytes()[to]);
+    std::copy_n(&image_[from], bytes, &now[from]);
+  });
+  require_intact(now);
   return result;
+}
+
+void StagingBuffer::require_intact(const std::vector<std::byte>& now) const {
+  if (std::memcmp(now.data(), image_.data(), now.size()) == 0) return;
+  const Arrangement& a = *arrangement_;
+  const auto at = static_cast<Index>(
+      (std::mismatch(now.begin(), now.end(), image_.begin()).first - now.begin()) / a.width());
+  const Index count = element_count(a.shape),
+              last = count > 0 ? a.position(count - 1) : a.margin - 1;
+  std::string where = "between its elements";
+  if (at < a.margin) where = fmt::format("from {} before its first element", a.margin - at);
+  if (at > last) where = fmt::format("from {} after its last element", at - last);
+  for (Index flat = 0; flat < count; ++flat) {
+    if (a.position(flat) == at)
+      throw BackendFailure(fmt::format("it changed the input '{}', from element {}", name_, flat));
+  }
+  throw BackendFailure(
+      fmt::format("it wrote outside the tensor '{}' {}, {}", name_, to_string(a.shape), where));
 }
 
 }  // namespace mambacheck

@@ -1,46 +1,40 @@
-// One tensor of a call, laid out in a plugin's memory.
+// One tensor of a call, in a plugin's memory, with guards around it.
 #pragma once
 
 #include <optional>
 
-#include "backends/backend.hpp"
+#include "backends/arrangement.hpp"
 #include "backends/memory.hpp"
 
 namespace mambacheck {
 
-// Where a tensor's elements lie, counted in elements from the start of its buffer.
-struct Arrangement {
-  DType type;
-  Shape shape;
-  Shape strides = {};
-  Index offset = 0, extent = 0;
-  bool compact = true;
-
-  Arrangement(DType type, Shape shape, Placement placement);
-  [[nodiscard]] std::size_t bytes() const { return extent * info(type).bytes; }
-  // Stretches an axis of length 1, with stride 0. For an input that has been uploaded.
-  void broadcast(std::size_t axis, Index length);
-  // Points into this object.
-  [[nodiscard]] DLTensor view(void* buffer, DLDevice device);
-};
-
-// A buffer that is kept from call to call, so that steps do not upload the same weights again.
+// It is kept from call to call, so that steps do not upload the same weights again. All that is not
+// an input's element starts as NaN, so that a read of it, or an output that is not written, shows.
 class StagingBuffer {
  public:
-  void* hold(Memory& memory, const Arrangement& arrangement, const Tensor& input);
-  // Every element is NaN, so that one that is never written shows.
-  void* poisoned(Memory& memory, const Arrangement& arrangement);
-  // For a buffer whose content the plugin is going to change.
-  void* surrender();
+  StagingBuffer(Memory& memory, std::string name) : memory_(memory), name_(std::move(name)) {}
 
-  static Tensor fetch(Memory& memory, const Arrangement& arrangement, const void* buffer);
+  void* hold(const Arrangement& arrangement, const Tensor& input);
+  void* poisoned(const Arrangement& arrangement);
+
+  // After the call. Each throws BackendFailure if memory that is not the plugin's has changed.
+  void check_unchanged();
+  Tensor fetch();
 
  private:
-  void resize(Memory& memory, std::size_t bytes);
+  void prepare(const Arrangement& arrangement);
+  void* upload();
+  std::vector<std::byte> download();
+  [[nodiscard]] std::byte* slab(Index index) const;
+  void require_intact(const std::vector<std::byte>& now) const;
 
+  Memory& memory_;
+  std::string name_;
+  std::optional<Arrangement> arrangement_;
   std::shared_ptr<void> buffer_;
-  std::size_t bytes_ = 0;
-  std::optional<Tensor> content_;  // if it is compact
+  std::vector<std::byte> image_;  // the slabs as they were uploaded, end to end
+  std::optional<Tensor> content_;
+  std::uint64_t uses_ = 0;
 };
 
 }  // namespace mambacheck

@@ -39,7 +39,7 @@ struct Finding {
 struct Outcome {
   std::vector<Finding> findings = {};  // the main one first
   std::string skipped = {};            // why nothing was compared
-  std::string error = {};              // what the implementation reported, if it failed to run
+  std::string error = {};              // how the implementation failed, if it gave no results
   std::string contract = {};           // the terms that differ from the defaults
   std::vector<std::string> notes = {};
 

@@ -41,7 +41,7 @@ std::string explain_failure(const Finding& finding, std::string_view indent) {
 }
 
 std::string explain_failure(const Outcome& outcome, std::string_view indent) {
-  if (!outcome.error.empty()) return line(indent, "the implementation reported: " + outcome.error);
+  if (!outcome.error.empty()) return line(indent, outcome.error);
   return explain_failure(*outcome.decisive(), indent);
 }
 
@@ -84,18 +84,30 @@ Row summary_row(const std::string& property, Path path, const Records& records) 
   return row;
 }
 
-// A line for each distinct, non-empty text(record), with its count.
-template <class Text>
-std::string counted(const Records& records, std::string_view label, Text text) {
-  std::map<std::string, int> counts;
-  for (const CaseRecord* record : records) ++counts[text(*record)];
-  counts.erase("");
+std::string counted(std::string_view label, const std::map<std::string, int>& counts) {
   std::string lines;
   for (const auto& [what, count] : counts) {
     lines +=
         line("  ", fmt::format("{} ({} case{}): {}", label, count, count == 1 ? "" : "s", what));
   }
   return lines;
+}
+
+// A line for each distinct, non-empty text(record), with its count.
+template <class Text>
+std::string counted(const Records& records, std::string_view label, Text text) {
+  std::map<std::string, int> counts;
+  for (const CaseRecord* record : records) ++counts[text(*record)];
+  counts.erase("");
+  return counted(label, counts);
+}
+
+std::string notes(const Records& records) {
+  std::map<std::string, int> counts;
+  for (const CaseRecord* record : records) {
+    for (const std::string& note : record->outcome.notes) ++counts[note];
+  }
+  return counted("note", counts);
 }
 
 std::string contracts(const Records& records) {
@@ -215,9 +227,7 @@ std::string render_check(const std::string& implementation, std::span<const Case
                  [](const CaseRecord& record) {
                    return "the budget swamps the signal in the regime " + record.recipe.regime;
                  }) +
-         counted(all, "note",
-                 [](const CaseRecord& record) { return join(record.outcome.notes, "; "); }) +
-         failed;
+         notes(all) + failed;
 }
 
 std::string render_tally(const Tally& tally) {
