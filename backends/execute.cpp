@@ -24,6 +24,11 @@ void for_each_state(Case problem, Visit visit) {
   }
 }
 
+std::size_t token_axis_of_output(const Case& problem) {
+  const Layout layout = problem.layout();
+  return std::ranges::find(layout, Role::output, &TensorSpec::role)->axis("T").value();
+}
+
 class Executor {
  public:
   Executor(Backend& backend, const Case& problem, const Schedule& schedule, Placement placement)
@@ -31,6 +36,7 @@ class Executor {
         problem_(problem),
         schedule_(schedule),
         placement_(placement),
+        token_axis_(token_axis_of_output(problem)),
         progress_("tokens", problem.sizes.T) {
     for_each_state(problem, [&](const TensorSpec& final, const std::string& initial) {
       states_.emplace_back(final, initial);
@@ -113,14 +119,14 @@ class Executor {
     return results;
   }
 
-  static void paste_tokens(std::optional<Tensor>& whole, const Tensor& part, Index first,
-                           Index tokens) {
+  void paste_tokens(std::optional<Tensor>& whole, const Tensor& part, Index first,
+                    Index tokens) const {
     if (!whole) {
       Shape shape = part.shape();
-      shape[1] = tokens;
+      shape[token_axis_] = tokens;
       whole.emplace(part.type(), shape);
     }
-    whole->paste(1, first, part.converted(whole->type()));
+    whole->paste(token_axis_, first, part.converted(whole->type()));
   }
 
   Tensors each_member() {
@@ -136,7 +142,7 @@ class Executor {
       Tensor whole(spec.type(contract()), spec.shape());
       const bool by_token = spec.role == Role::output;
       for (Index i = 0; i < std::ssize(members); ++i) {
-        whole.paste(by_token ? 1 : 0, by_token ? sequences[i].begin : i,
+        whole.paste(by_token ? token_axis_ : 0, by_token ? sequences[i].begin : i,
                     members[i].at(spec.name).converted(whole.type()));
       }
       results.emplace(spec.name, whole);
@@ -148,6 +154,7 @@ class Executor {
   const Case& problem_;
   const Schedule& schedule_;
   Placement placement_;
+  std::size_t token_axis_;
   Progress progress_;
   std::vector<std::pair<TensorSpec, std::string>> states_;
   std::optional<Contract> contract_;

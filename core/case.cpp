@@ -35,6 +35,7 @@ void check_form(const TensorSpec& spec, const Tensor& tensor) {
 const char* violated_domain(Quantity quantity, double value) {
   if (!std::isfinite(value)) return "a finite number";
   if (quantity == Quantity::log_decay && value > 0) return "a log-decay, at most 0";
+  if (quantity == Quantity::rate && value > 0) return "a decay rate, at most 0";
   if (quantity == Quantity::step && value < 0) return "a step size, at least 0";
   if (quantity == Quantity::mix && (value < 0 || value > 1)) return "a weight from 0 to 1";
   return nullptr;
@@ -127,13 +128,16 @@ std::vector<Case> Case::passes() const {
 
 void validate(const Profile& profile, Op op, const Sizes& s) {
   constexpr Index kMaxWidth = 1 << 20;  // keeps the products of three widths from overflowing
-  const std::initializer_list<Axis> widths = {{"b", s.b},
-                                              {"H", s.H},
-                                              {"G", s.G},
-                                              {"N", s.N},
-                                              {"P", s.P},
-                                              {"R", s.R},
-                                              {"d", op == MC_LAYER ? s.d : 1}};
+  const std::initializer_list<Axis> widths = {
+      {"b", s.b},
+      {"H", s.H},
+      {"G", s.G},
+      {"N", s.N},
+      {"P", s.P},
+      {"R", s.R},
+      {"d", op == MC_LAYER ? s.d : 1},
+      {"K", op == MC_LAYER && profile.has(kConvolution) ? s.K : 1},
+      {"r", op == MC_LAYER && profile.has(kDiagonalDecay) ? s.step_rank : 1}};
   for (const Axis& width : widths) {
     if (width.size < 1 || width.size > kMaxWidth) {
       throw InputError("size {} is {}; expected 1 to {}", width.label, width.size, kMaxWidth);
@@ -156,8 +160,8 @@ void validate(const Profile& profile, Op op, const Sizes& s) {
   }
 }
 
-SortedTensors sort_tensors(const Profile& profile, Op op, Tensors tensors) {
-  Sizes sizes = profile.measure(op, tensors);
+SortedTensors sort_tensors(const Profile& profile, Op op, Tensors tensors, Index groups) {
+  Sizes sizes = profile.measure(op, tensors, groups);
   if (tensors.contains(kOffsets)) {
     sizes.members = shape_of(tensors, kOffsets, 1, "[n+1]")[0] - 1;
     if (sizes.members < 1) throw InputError("tensor '{}' needs at least two offsets", kOffsets);

@@ -45,7 +45,7 @@ struct SortedTensors {
 
 // Sorts tensors into a case's inputs and its results, and checks their types, shapes and the
 // inputs' values. An InputError names the tensor and what was expected. The caller sets precision
-// and eps.
-SortedTensors sort_tensors(const Profile& profile, Op op, Tensors tensors);
+// and eps. `groups` is G if the user has stated it.
+SortedTensors sort_tensors(const Profile& profile, Op op, Tensors tensors, Index groups = 0);
 
 }  // namespace mambacheck

@@ -1,10 +1,19 @@
 #include "core/profile.hpp"
 
 #include "core/choose.hpp"
+#include "core/profiles/mamba1.hpp"
+#include "core/profiles/mamba2.hpp"
 #include "core/profiles/mamba3.hpp"
 #include "core/profiles/mamba3_dense.hpp"
 
 namespace mambacheck {
+
+std::vector<Block> consecutive(std::vector<Block> blocks) {
+  for (std::size_t i = 1; i < blocks.size(); ++i) {
+    blocks[i].first = blocks[i - 1].first + blocks[i - 1].count;
+  }
+  return blocks;
+}
 
 Shape TensorSpec::shape() const {
   Shape shape;
@@ -50,6 +59,9 @@ DType TensorSpec::type(const Contract& contract) const {
     case layer_input:
     case weight:
     case bias:
+    case step_logit:
+    case conv_weight:
+    case state_conv:
     case output:
       return contract.narrow;
     case state_angle:
@@ -61,14 +73,30 @@ DType TensorSpec::type(const Contract& contract) const {
   }
 }
 
+Sizes restricted_to(Traits traits, Op op, Sizes s) {
+  if (op == MC_SCAN) s.d = 0, s.output_norm = false;
+  if ((traits & kRotation) == 0) s.S = 0, s.shared_angles = false;
+  if ((traits & kFixedRates) == 0) s.channel_skip = s.unbiased = false;
+  if (op == MC_SCAN || (traits & kConvolution) == 0) s.K = 0, s.linear_bias = false;
+  if (op == MC_SCAN || (traits & kDiagonalDecay) == 0) s.step_rank = 0;
+  return s;
+}
+
 std::span<const Profile> profiles() {
   static const std::array all = {mamba3_dense_profile(), mamba3_profile("mamba3", true),
-                                 mamba3_profile("mamba3-2.3.2", false)};
+                                 mamba3_profile("mamba3-2.3.2", false), mamba2_profile(),
+                                 mamba1_profile()};
   return all;
 }
 
 const Profile& parse_profile(std::string_view text) {
   return choose("profile", text, profiles(), &Profile::name);
+}
+
+std::string profile_names() {
+  std::vector<std::string> names;
+  for (const Profile& profile : profiles()) names.emplace_back(profile.name);
+  return join(names);
 }
 
 const Shape& shape_of(const Tensors& tensors, std::string_view name, std::size_t rank,

@@ -21,6 +21,11 @@ struct Sizes {
   bool gate = false, skip = false, output_norm = false;
   bool resumed = false;        // has an input state
   bool shared_angles = false;  // one row of angles serves all heads
+  Index K = 0;                 // the width of a layer's convolution
+  Index step_rank = 0;         // of a layer's projection to step sizes
+  bool channel_skip = false;   // D has a value for each channel of a head
+  bool unbiased = false;       // a scan's step sizes, or a layer's convolution, have no bias
+  bool linear_bias = false;    // in_proj and out_proj have one
 
   bool gradients = false;              // the case is a scan's backward pass
   bool state_gradients = false;        // which has gradients on the final states too
@@ -61,6 +66,10 @@ enum class Quantity : std::uint8_t {
   step_bias,
   log_rate,
   decay_logit,
+  step_logit,  // for each token, before the bias and softplus
+  rate,        // A, the same for every token
+  conv_weight,
+  state_conv,
   output,
   upstream,  // a gradient that is given, on a result of the forward pass
   gradient,  // a gradient that is asked for
@@ -76,6 +85,9 @@ struct Block {
   Quantity quantity;
   Index first, count;
 };
+
+// Sets where each block starts, from the counts of those before it.
+std::vector<Block> consecutive(std::vector<Block> blocks);
 
 struct TensorSpec {
   std::string name;
@@ -98,20 +110,40 @@ struct TensorSpec {
 
 using Layout = std::vector<TensorSpec>;
 
+// What a model has. Properties, regimes and mutants ask for these, and not for a profile by name.
+using Traits = unsigned;
+inline constexpr Traits kRotation = 1U << 0;
+inline constexpr Traits kTwoTaps = 1U << 1;
+inline constexpr Traits kKeyNorm = 1U << 2;        // the layer normalises B and C
+inline constexpr Traits kConvolution = 1U << 3;    // the layer has one, with a state of its own
+inline constexpr Traits kFixedRates = 1U << 4;     // the scan takes A, and dt before its softplus
+inline constexpr Traits kScalarDecay = 1U << 5;    // one decay for a head's whole state
+inline constexpr Traits kDiagonalDecay = 1U << 6;  // one for each entry of the state
+inline constexpr Traits kMamba3Traits = kRotation | kTwoTaps | kKeyNorm | kScalarDecay;
+
+// The sizes without what only models with other traits have. For Profile::fit.
+Sizes restricted_to(Traits traits, Op op, Sizes sizes);
+
 struct Profile {
   std::string_view name;
+  Traits traits;
   // Reads the sizes off the inputs, and brings accepted variants of a tensor to their usual form.
-  Sizes (*measure)(Op op, Tensors& inputs);
+  // `groups` is G where the user has stated it, and otherwise 0.
+  Sizes (*measure)(Op op, Tensors& inputs, Index groups);
   // The tensors of a case, results included.
   Layout (*layout)(Op op, const Sizes& sizes);
   // The nearest sizes that this profile has.
   Sizes (*fit)(Op op, Sizes wanted);
   double (*default_eps)(Precision precision);
   bool has_own_scan = true;  // false if another profile has the very same one
+
+  [[nodiscard]] bool has(Traits wanted) const { return (traits & wanted) == wanted; }
 };
 
 std::span<const Profile> profiles();
 const Profile& parse_profile(std::string_view text);
+// Such as "mamba3, mamba2", for help texts.
+std::string profile_names();
 
 // The shape of a tensor that must be there, with so many axes. For Profile::measure.
 const Shape& shape_of(const Tensors& tensors, std::string_view name, std::size_t rank,

@@ -15,7 +15,7 @@ struct Length {
   bool shown_at_zero = true;
 };
 
-constexpr std::array<Length, 10> kLengths = {{{'b', &Sizes::b},
+constexpr std::array<Length, 12> kLengths = {{{'b', &Sizes::b},
                                               {'T', &Sizes::T},
                                               {'H', &Sizes::H},
                                               {'G', &Sizes::G},
@@ -24,6 +24,8 @@ constexpr std::array<Length, 10> kLengths = {{{'b', &Sizes::b},
                                               {'R', &Sizes::R},
                                               {'S', &Sizes::S},
                                               {'d', &Sizes::d, false},
+                                              {'K', &Sizes::K, false},
+                                              {'r', &Sizes::step_rank, false},
                                               {'n', &Sizes::members, false}}};
 
 struct Feature {
@@ -37,6 +39,9 @@ constexpr auto kFeatures = std::to_array<Feature>({{"mimo", &Sizes::mimo},
                                                    {"outnorm", &Sizes::output_norm},
                                                    {"resumed", &Sizes::resumed},
                                                    {"shared", &Sizes::shared_angles},
+                                                   {"chanskip", &Sizes::channel_skip},
+                                                   {"nobias", &Sizes::unbiased},
+                                                   {"linbias", &Sizes::linear_bias},
                                                    {"grad", &Sizes::gradients},
                                                    {"gradstate", &Sizes::state_gradients}});
 
@@ -56,8 +61,9 @@ void apply(std::string_view word, Sizes& sizes) {
       return;
     }
   }
-  throw InputError("unknown size '{}'; expected one of b T H G N P R S d n with a number, or {}",
-                   word, join(features));
+  throw InputError(
+      "unknown size '{}'; expected one of b T H G N P R S d K r n with a number, or {}", word,
+      join(features));
 }
 
 }  // namespace

@@ -49,6 +49,11 @@ reference::Solution<double> Emulation::solve(const reference::Recurrence<double>
   return emulated_scan(recurrence, algorithm_, contract_);
 }
 
+reference::Solution<double> Emulation::solve_diagonal(
+    const reference::DiagonalRecurrence<double>& recurrence) {
+  return emulated_diagonal_scan(recurrence, algorithm_, contract_);
+}
+
 void Emulation::cast(Values values) { round_all(values, contract_.narrow); }
 
 void Emulation::store(Values values, Index /*terms*/) {

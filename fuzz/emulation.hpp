@@ -32,6 +32,8 @@ class Emulation : public reference::Arithmetic<double> {
   Emulation(const Algorithm& algorithm, Precision precision);
 
   reference::Solution<double> solve(const reference::Recurrence<double>& recurrence) override;
+  reference::Solution<double> solve_diagonal(
+      const reference::DiagonalRecurrence<double>& recurrence) override;
   void cast(Values values) override;
   void store(Values values, Index terms = 0) override;
   void store_pairs(Values values, Index pairs, Index width, Index terms) override;

@@ -34,23 +34,34 @@ Sizes pick_sizes(Index most_tokens) {
   s.d = between(4, 24);
   for (bool* option : {&s.gate, &s.skip, &s.resumed}) *option = one_in(2);
   for (bool* option : {&s.mimo, &s.output_norm, &s.shared_angles}) *option = one_in(4);
+  s.K = pick(std::array<Index, 6>{4, 1, 2, 3, 4, 7});
+  s.step_rank = between(1, 4);
+  for (bool* option : {&s.channel_skip, &s.unbiased, &s.linear_bias}) *option = one_in(4);
   return s;
 }
 
 }  // namespace
 
-rc::Gen<Recipe> any_recipe(Op op, Path path, Index most_tokens) {
-  std::vector<std::string> names;
-  for (const Regime& regime : regimes()) {
-    if (op == MC_SCAN ? regime.for_scans : regime.for_layers) names.emplace_back(regime.name);
+rc::Gen<Recipe> any_recipe(Op op, Path path, Index most_tokens, Traits needs) {
+  std::vector<const Profile*> candidates;
+  for (const Profile& profile : profiles()) {
+    if (profile.has(needs)) candidates.push_back(&profile);
   }
   return rc::gen::exec([=] {
-    const Profile& profile = profiles()[between(0, std::ssize(profiles()) - 1)];
+    const Profile& profile = *pick(candidates);
+    std::vector<std::string> names;
+    for (const Regime& regime : regimes()) {
+      if (profile.has(regime.needs) && (op == MC_SCAN ? regime.for_scans : regime.for_layers))
+        names.emplace_back(regime.name);
+    }
+    Sizes sizes = pick_sizes(most_tokens);
+    // There every entry of the state costs an exponential at every token.
+    if (profile.has(kDiagonalDecay)) sizes.P = std::min<Index>(sizes.P, 128 / sizes.N);
     return Recipe{&profile,
                   op,
                   path,
                   pick(kPrecisions),
-                  profile.fit(op, pick_sizes(most_tokens)),
+                  profile.fit(op, sizes),
                   pick(names),
                   static_cast<std::uint64_t>(between(0, 1'000'000))};
   });

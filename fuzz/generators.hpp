@@ -9,7 +9,8 @@
 
 namespace mambacheck {
 
-rc::Gen<Recipe> any_recipe(Op op, Path path, Index most_tokens = 200);
+// Of the profiles that have those traits.
+rc::Gen<Recipe> any_recipe(Op op, Path path, Index most_tokens = 200, Traits needs = 0);
 
 // So that RapidCheck prints a counterexample as its id.
 std::ostream& operator<<(std::ostream& stream, const Recipe& recipe);

@@ -69,7 +69,8 @@ Property bcnorm_property() {
           {
               {MC_LAYER, "T20,H4,G2,N8,P4,S2,d16", "typical"},
               {MC_LAYER, "T20,H2,N12,P6,S3,R2,d12", "typical"},
-          }};
+          },
+          kKeyNorm};
 }
 
 }  // namespace mambacheck

@@ -19,12 +19,13 @@ using enum Quantity;
 // source.
 const std::vector<std::vector<Quantity>> kGroups = {{value, gate, layer_input},
                                                     {key, query},
-                                                    {step, mix, mix_logit},
+                                                    {step, step_logit, mix, mix_logit},
                                                     {log_decay, angle, angle_logit}};
 
-std::vector<double> magnitudes(Precision precision) {
-  if (precision == MC_F16) return {1, 1e2};  // beyond, a correct kernel's operands overflow
-  return {1, 1e2, 1e4, 1e8};
+std::vector<double> magnitudes(const Recipe& recipe) {
+  if (recipe.precision != MC_F16) return {1, 1e2, 1e4, 1e8};
+  // Beyond, a correct kernel's operands overflow. Without a norm, a layer multiplies four of them.
+  return {1, recipe.op == MC_LAYER && !recipe.profile->has(kKeyNorm) ? 4 : 1e2};
 }
 
 double driven(Quantity quantity, double magnitude, const Random& draw) {
@@ -56,15 +57,17 @@ Outcome causality(Backend& backend, const Recipe& given, Oracle& oracle) {
   const Case whole = generate(recipe), prefix = whole.tokens(0, kept);
   const Execution alone = execute(backend, prefix, recipe.path);
   const auto& expectation = oracle.expect(prefix, alone.contract);
+  const std::size_t token_axis = expectation.out().spec.axis("T").value();
 
   Outcome outcome{.contract = changed_terms(alone.contract)};
-  for (const double magnitude : magnitudes(recipe.precision)) {
+  for (const double magnitude : magnitudes(recipe)) {
     for (const std::vector<Quantity>& group : kGroups) {
       Case variant = whole;
       const std::vector<std::string> names =
           drive(variant, group, kept, magnitude, Random(recipe.seed)["future"]);
       if (names.empty()) continue;
-      const Tensor out = execute(backend, variant, recipe.path).results.at("out").slice(1, 0, kept);
+      const Tensor out =
+          execute(backend, variant, recipe.path).results.at("out").slice(token_axis, 0, kept);
       outcome.add(compare_runs(expectation, {{"out", out}}, alone.results, "drift"),
                   fmt::format("earlier outputs moved when tokens were appended from T={}, with {} "
                               "at magnitude {:g}",
@@ -77,14 +80,23 @@ Outcome causality(Backend& backend, const Recipe& given, Oracle& oracle) {
 }  // namespace
 
 Property causality_property() {
-  return {"causality",
-          causality,
-          {
-              {MC_SCAN, "T32,H2,N16,P8,S4,gate,skip", "slow_decay"},
-              {MC_SCAN, "T97,N8,P4,S2,R2", "slow_decay"},  // the cut is on a chunk's edge
-              {MC_SCAN, "T20,N64,P64,S16,gate", "typical"},
-              {MC_LAYER, "b2,T20,H2,N8,P4,S2,d8,skip", "typical"},
-          }};
+  return {"causality", causality,
+          sketches_for(
+              {{kRotation,
+                {
+                    {MC_SCAN, "T32,H2,N16,P8,S4,gate,skip", "slow_decay"},
+                    {MC_SCAN, "T97,N8,P4,S2,R2", "slow_decay"},  // the cut is on a chunk's edge
+                    {MC_SCAN, "T20,N64,P64,S16,gate", "typical"},
+                    {MC_LAYER, "b2,T20,H2,N8,P4,S2,d8,skip", "typical"},
+                }},
+               {kFixedRates,
+                {
+                    {MC_SCAN, "T32,H2,N16,P4,gate,skip", "slow_decay"},
+                    {MC_SCAN, "T97,N8,P4", "slow_decay"},
+                    {MC_SCAN, "T200,H2,N4,P2",
+                     "slow_decay"},  // the third chunk must not reach the first two
+                    {MC_LAYER, "b2,T20,H2,N8,P4,d8,skip", "typical"},
+                }}})};
 }
 
 }  // namespace mambacheck

@@ -34,7 +34,7 @@ std::vector<Count> count_swamped(const TensorSpec& spec, const std::vector<Sizin
   };
   const Index heads = length("H"),
               stretches = (length("T") + kTokensInStretch - 1) / kTokensInStretch;
-  const Index width = spec.axes.back().size;
+  const Index width = spec.axes.back().label == "T" ? 1 : spec.axes.back().size;
   std::vector<Count> counts(spec.axes[0].size * stretches * heads);
   for (Index row = 0; row < std::ssize(elements); row += width) {
     const Index stretch = spec.coordinate(row, spec.axes[0].label) * stretches +

@@ -10,6 +10,24 @@ namespace {
 
 using reference::Math;
 
+// Unlike std::log, it gives the same bits with every C library.
+double natural_log(double x) {
+  int exponent = 0;
+  const double fraction = std::frexp(x, &exponent);
+  return (exponent - 1) * std::numbers::ln2 + Math<double>::log1p(2 * fraction - 1);
+}
+
+double power_of_ten(double exponent) { return Math<double>::exp(std::numbers::ln10 * exponent); }
+
+double softplus_argument(double step) { return step + natural_log(1 - Math<double>::exp(-step)); }
+
+std::optional<std::size_t> head_axis(const TensorSpec& spec) {
+  for (const char* label : {"H", "E", "G"}) {
+    if (const auto axis = spec.axis(label)) return axis;
+  }
+  return std::nullopt;
+}
+
 // Where an element is. Its draw is the same for all tokens in a constant regime.
 struct Element {
   Index flat, row, token, head, channel;
@@ -19,13 +37,13 @@ struct Element {
 class Generator {
  public:
   Generator(const Recipe& recipe, const Regime& regime)
-      : s_(recipe.sizes), regime_(regime), random_(recipe.seed) {}
+      : recipe_(recipe), s_(recipe.sizes), regime_(regime), random_(recipe.seed) {}
 
   [[nodiscard]] std::vector<double> values(const TensorSpec& spec) const {
     if (spec.quantity == Quantity::offsets) return offsets();
     const Shape shape = spec.shape();
-    const auto row = spec.axis("b"), token = spec.axis("T"),
-               head = spec.axis("H") ? spec.axis("H") : spec.axis("G");
+    const auto row = spec.axis("b"), token = spec.axis("T"), head = head_axis(spec);
+    const auto channel = token == shape.size() - 1 ? spec.axis("N") : shape.size() - 1;
     const Index token_stride = token ? element_count({shape.begin() + *token + 1, shape.end()}) : 0;
     const Random source = random_[spec.name];
 
@@ -35,7 +53,7 @@ class Generator {
     for (Index flat = 0; flat < std::ssize(all); ++flat) {
       const Index key = regime_.constant ? flat - along(token) * token_stride : flat;
       all[flat] =
-          element(spec, {flat, along(row), along(token), along(head), at.back(), source[key]});
+          element(spec, {flat, along(row), along(token), along(head), along(channel), source[key]});
       for (std::size_t axis = shape.size(); axis-- > 0 && ++at[axis] == shape[axis];) at[axis] = 0;
     }
     return all;
@@ -47,7 +65,7 @@ class Generator {
     const Random& draw = e.draw;
     switch (spec.quantity) {
       case value:
-        return regime_.value_scale * signal(e);
+        return regime_.value_scale * signal(e) / (has_long_step(e) ? long_step() : 1);
       case key:
       case query:
         return key_or_query(e);
@@ -70,9 +88,17 @@ class Generator {
         return turn(e);
       case angle:
         return std::numbers::pi * turn(e);
+      case step_logit:
+        return step_argument(e) - (s_.unbiased ? 0 : scan_step_bias(e.head));
+      case rate:
+        return fixed_rate(draw);
       case skip:
       case rank_factor:
-        return draw.sign() * draw.uniform(0.4, 1.6);
+        return regime_.initialised ? 1 : draw.sign() * draw.uniform(0.4, 1.6);
+      case conv_weight:
+        return draw.sign() * draw.uniform(0.4, 1.6) / std::sqrt(s_.K);
+      case state_conv:
+        return draw.bell();
       case state_angle:
         return draw.uniform(0, 2 * std::numbers::pi);
       case state:
@@ -87,9 +113,10 @@ class Generator {
       case norm_weight:
         return draw.magnitude({-0.4, 0.4});
       case step_bias:
-        return inverse_softplus(draw);
+        return recipe_.op == MC_SCAN ? scan_step_bias(e.head) : layer_step_bias(e);
       case log_rate:
-        return draw.logarithm(regime_.decay_range);
+        return regime_.initialised ? natural_log(e.channel + 1)
+                                   : draw.logarithm(regime_.decay_range);
       case weight:
       case bias:
         return projection(spec, e);
@@ -119,8 +146,53 @@ class Generator {
     return random_["dt"][e.row][regime_.constant ? 0 : e.token][e.head].magnitude(regime_.step);
   }
 
+  [[nodiscard]] bool has_spike(const Element& e) const {
+    return regime_.spike != 0 && e.token % 97 == 29;
+  }
+
+  // With a fixed A, only a long step makes a spike. Its token's x is smaller by as much.
+  [[nodiscard]] bool has_long_step(const Element& e) const {
+    return has_spike(e) && recipe_.profile->has(kFixedRates);
+  }
+
+  [[nodiscard]] double long_step() const {
+    return recipe_.precision == MC_F16 ? 0x1p12
+                                       : -regime_.spike / power_of_ten(regime_.decay_range.high);
+  }
+
+  // Where the naive softplus gives 0, dt meets the limits meant for initial values, the linear
+  // branch starts, and exp overflows in f32 and in f64.
+  static double edge(Index head, const Random& draw) {
+    constexpr std::array kEdges = {-6.9, 89.0, -2.25, 20.0, -17.0, 710.0};
+    return kEdges.at(head % kEdges.size()) + draw.uniform(-1.5, 1.5);
+  }
+
+  [[nodiscard]] double step_argument(const Element& e) const {
+    if (has_long_step(e)) return long_step();
+    return regime_.step_edges ? edge(e.head, e.draw) : softplus_argument(step_size(e));
+  }
+
+  [[nodiscard]] double scan_step_bias(Index head) const {
+    const Random draw = random_["dt bias"][head];
+    return draw.sign() * draw.uniform(0.5, 2);
+  }
+
+  [[nodiscard]] double layer_step_bias(const Element& e) const {
+    if (regime_.step_edges) return edge(e.head, e.draw);
+    if (!regime_.initialised) return inverse_softplus(e.draw);
+    const auto [low, high] = regime_.step;
+    return softplus_argument(power_of_ten(low + (high - low) * (e.head + 0.5) / s_.H));
+  }
+
+  // A range for each token's decay is met at the longest step.
+  [[nodiscard]] double fixed_rate(const Random& draw) const {
+    if (regime_.decay == Regime::Decay::none) return 0;
+    return -draw.magnitude(regime_.decay_range) /
+           (regime_.decay == Regime::Decay::rate ? 1 : power_of_ten(regime_.step.high));
+  }
+
   [[nodiscard]] double decay(const Element& e) const {
-    if (regime_.spike != 0 && e.token % 97 == 29) return regime_.spike;
+    if (has_spike(e)) return regime_.spike;
     if (regime_.decay == Regime::Decay::none) return 0;
     return -e.draw.magnitude(regime_.decay_range) *
            (regime_.decay == Regime::Decay::rate ? step_size(e) : 1);
@@ -176,7 +248,7 @@ class Generator {
         break;
       case angle:
       case angle_logit:
-        scale *= Math<double>::exp(std::numbers::ln10 * std::min(regime_.angle.high, 0.5)) / 2;
+        scale *= power_of_ten(std::min(regime_.angle.high, 0.5)) / 2;
         break;
       default:
         break;
@@ -198,6 +270,7 @@ class Generator {
     return all;
   }
 
+  const Recipe& recipe_;
   const Sizes& s_;
   const Regime& regime_;
   Random random_;

@@ -80,7 +80,8 @@ class TensorJudge {
     Index rows = 1;
     for (std::size_t axis = 0; axis + 1 < spec_.axes.size(); ++axis) {
       const Axis& each = spec_.axes[axis];
-      const bool shared = matrix_state && each.label != "n" && each.label != "H";
+      const bool shared =
+          matrix_state && each.label != "n" && each.label != "H" && each.label != "E";
       if (axis != sliced && !shared) rows *= each.size;
     }
     return rows;

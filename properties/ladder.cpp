@@ -19,8 +19,8 @@ std::vector<Case> ladder_cases() {
   for (const Profile& profile : profiles()) {
     for (const Op op : kOps) {
       if (op == MC_SCAN && !profile.has_own_scan) continue;
-      for (const char* sizes :
-           {"b2,T9,H2,N6,P3,S3,gate,skip", "T12,H2,G2,N5,P2,S1,R2,gate,skip,outnorm,resumed,n3"}) {
+      for (const char* sizes : {"b2,T9,H2,N6,P3,S3,gate,skip,chanskip,linbias",
+                                "T12,H2,G2,N5,P2,S1,R2,gate,skip,outnorm,resumed,n3"}) {
         cases.push_back(generate({&profile, op, MC_RECURRENT, MC_F64,
                                   profile.fit(op, parse_sizes(sizes)), "typical", 1}));
       }

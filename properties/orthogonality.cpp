@@ -83,7 +83,8 @@ Property orthogonality_property() {
               {MC_SCAN, "T1030,N8,P2,S3", "drift"},
               {MC_SCAN, "T140,H2,N8,P3,S2,R2", "typical"},
               {MC_SCAN, "T200,N64,P64,S16", "drift"},
-          }};
+          },
+          kRotation};
 }
 
 }  // namespace mambacheck

@@ -55,7 +55,9 @@ std::vector<PlannedCase> plan(const Selection& selection) {
     if (!selected(selection.properties, &property)) continue;
     for (const Profile& profile : profiles()) {
       for (const Sketch& sketch : property.sketches) {
-        if (selected(selection, profile, sketch.op)) add(property, sketch, profile);
+        const Traits needs = property.needs | sketch.needs | parse_regime(sketch.regime).needs;
+        if (profile.has(needs) && selected(selection, profile, sketch.op))
+          add(property, sketch, profile);
       }
     }
   }

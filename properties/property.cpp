@@ -8,10 +8,19 @@ namespace mambacheck {
 
 bool Property::applies_to(Op op) const { return std::ranges::count(sketches, op, &Sketch::op) > 0; }
 
+std::vector<Sketch> sketches_for(
+    std::initializer_list<std::pair<Traits, std::vector<Sketch>>> lists) {
+  std::vector<Sketch> all;
+  for (const auto& [needs, sketches] : lists) {
+    for (const Sketch& sketch : sketches) all.emplace_back(sketch).needs |= needs;
+  }
+  return all;
+}
+
 std::span<const Property> properties() {
   static const std::array all = {
       agreement_property(), causality_property(), streaming_property(), orthogonality_property(),
-      two_tap_property(),   bcnorm_property(),    layout_property()};
+      two_tap_property(),   bcnorm_property(),    reduction_property(), layout_property()};
   return all;
 }
 
@@ -20,8 +29,9 @@ const Property& parse_property(std::string_view name) {
 }
 
 Outcome check(const Property& property, Backend& backend, const Recipe& recipe, Oracle& oracle) {
-  if (!property.applies_to(recipe.op)) {
-    throw InputError("the property '{}' does not apply to a {}", property.name, name(recipe.op));
+  if (!property.applies_to(*recipe.profile, recipe.op)) {
+    throw InputError("the property '{}' does not apply to a {} {}", property.name,
+                     recipe.profile->name, name(recipe.op));
   }
   try {
     Outcome outcome = property.run(backend, recipe, oracle);

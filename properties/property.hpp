@@ -9,10 +9,12 @@
 
 namespace mambacheck {
 
-// A case for every profile, precision and path: sizes as in a case id, and a regime.
+// A case for every precision and path, and every profile that has what it needs: sizes as in a case
+// id, and a regime.
 struct Sketch {
   Op op;
   std::string_view sizes, regime;
+  Traits needs = 0;
 };
 
 struct Property {
@@ -21,9 +23,17 @@ struct Property {
   // for, and changes what it must. Declined and BackendFailure pass through it.
   Outcome (*run)(Backend& backend, const Recipe& recipe, Oracle& oracle);
   std::vector<Sketch> sketches;
+  Traits needs = 0;  // without these it could not fail
 
   [[nodiscard]] bool applies_to(Op op) const;
+  [[nodiscard]] bool applies_to(const Profile& profile, Op op) const {
+    return profile.has(needs) && applies_to(op);
+  }
 };
+
+// Lists of sketches in a row, each with what it needs besides its sketches' own needs.
+std::vector<Sketch> sketches_for(
+    std::initializer_list<std::pair<Traits, std::vector<Sketch>>> lists);
 
 std::span<const Property> properties();
 const Property& parse_property(std::string_view name);
@@ -39,5 +49,6 @@ Property orthogonality_property();
 Property two_tap_property();
 Property bcnorm_property();
 Property layout_property();
+Property reduction_property();
 
 }  // namespace mambacheck

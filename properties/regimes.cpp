@@ -26,7 +26,8 @@ Regime taps(std::string_view name, Mix mix) {
                 .step = kMiddleSteps,
                 .decay = Decay::each_token,
                 .decay_range = {-2.5, -0.7},
-                .mix = mix});
+                .mix = mix,
+                .needs = kTwoTaps});
 }
 
 }  // namespace
@@ -77,7 +78,8 @@ std::span<const Regime> regimes() {
        .step = kMiddleSteps,
        .decay = Decay::none,
        .angle = {-1.5, -0.5},
-       .turns = Turns::one_way},
+       .turns = Turns::one_way,
+       .needs = kRotation},
 
       {.name = "impulse",
        .step = kMiddleSteps,
@@ -92,12 +94,14 @@ std::span<const Regime> regimes() {
              .step = {-0.3, 0},
              .decay_range = {-4, -4},
              .angle = {-0.6, -0.3},
-             .turns = Turns::one_way}),
+             .turns = Turns::one_way,
+             .needs = kRotation}),
       probe({.name = "slow_phase",
              .step = {-0.3, 0},
              .decay_range = {-4, -4},
              .angle = {-3.6, -3.3},
-             .turns = Turns::one_way}),
+             .turns = Turns::one_way,
+             .needs = kRotation}),
       probe({.name = "decay",
              .step = kMiddleSteps,
              .decay = Decay::each_token,
@@ -125,6 +129,27 @@ std::span<const Regime> regimes() {
        .for_layers = true,
        .for_scans = false,
        .decay_offset = -5e4},
+
+      probe({.name = "step_edges",
+             .decay_range = {-4, -3},
+             .value_scale = 1.0 / 32,
+             .for_layers = true,
+             .step_edges = true,
+             .needs = kFixedRates}),
+      // exp(A_log) does not fit f16.
+      {.name = "huge_rate",
+       .step = {-5.5, -5},
+       .decay_range = {4.85, 5},
+       .value_scale = 16,
+       .for_layers = true,
+       .for_scans = false,
+       .needs = kFixedRates},
+      {.name = "initial",
+       .step = {-3, -1},
+       .for_layers = true,
+       .for_scans = false,
+       .initialised = true,
+       .needs = kDiagonalDecay},
   };
   return all;
 }

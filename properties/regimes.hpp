@@ -5,6 +5,7 @@
 #include <span>
 #include <string_view>
 
+#include "core/profile.hpp"
 #include "properties/random.hpp"
 
 namespace mambacheck {
@@ -40,6 +41,11 @@ struct Regime {
   bool for_scans = true;
   double input_scale = 1, key_scale = 1;
   double decay_offset = 0;  // added to the projection a
+
+  // The edges are the arguments at which forms of softplus, and limits on dt, change their ways.
+  bool step_edges = false;
+  bool initialised = false;  // A, D and dt's bias are those that training starts from
+  Traits needs = 0;          // without these it is no different from another regime
 };
 
 std::span<const Regime> regimes();

@@ -66,14 +66,23 @@ Outcome streaming(Backend& backend, const Recipe& recipe, Oracle& oracle) {
 }  // namespace
 
 Property streaming_property() {
-  return {"streaming",
-          streaming,
-          {
-              {MC_SCAN, "b2,T150,H2,N12,P6,S4,gate,skip", "slow_decay"},
-              {MC_SCAN, "T140,H2,N8,P5,S2,R2,resumed,n3", "slow_decay"},
-              {MC_SCAN, "T135,N64,P64,S16,gate", "slow_decay"},
-              {MC_LAYER, "T80,H2,N8,P4,S2,R2,d8,skip", "slow_decay"},
-          }};
+  return {"streaming", streaming,
+          sketches_for({{kRotation,
+                         {
+                             {MC_SCAN, "b2,T150,H2,N12,P6,S4,gate,skip", "slow_decay"},
+                             {MC_SCAN, "T140,H2,N8,P5,S2,R2,resumed,n3", "slow_decay"},
+                             {MC_SCAN, "T135,N64,P64,S16,gate", "slow_decay"},
+                             {MC_LAYER, "T80,H2,N8,P4,S2,R2,d8,skip", "slow_decay"},
+                         }},
+                        {kFixedRates,
+                         {
+                             {MC_SCAN, "b2,T150,H2,N8,P3,gate,skip,chanskip", "slow_decay"},
+                             {MC_SCAN, "T140,H4,G2,N8,P2,resumed,n3", "slow_decay"},
+                             {MC_LAYER, "T80,H4,G2,N8,P3,d8,skip", "slow_decay"},
+                             // Every piece is shorter than the convolution.
+                             {MC_LAYER, "b2,T5,H2,N4,P4,d8,K4,skip", "slow_decay"},
+                             {MC_LAYER, "T4,H2,N4,P4,d8,K6,skip,resumed", "slow_decay"},
+                         }}})};
 }
 
 }  // namespace mambacheck

@@ -71,7 +71,8 @@ Property two_tap_property() {
               {MC_SCAN, "T70,N64,P64,S16", "taps"},
               {MC_SCAN, "T70,N4,P12,S2", "lam_one"},
               {MC_SCAN, "T70,N4,P12,S2", "lam_zero"},
-          }};
+          },
+          kTwoTaps};
 }
 
 }  // namespace mambacheck

@@ -10,7 +10,8 @@ add_library(mc_reference STATIC
   memory.cpp reference.cpp numbers/matrix.cpp
   rungs/double_double.cpp rungs/f64.cpp rungs/multiprecision.cpp
   budget/expectation.cpp budget/noise.cpp budget/noisy_scan.cpp budget/other_algorithms.cpp
-  budget/perturbation.cpp
+  budget/perturbation.cpp budget/diagonal_worst_case.cpp budget/mixer_bounds.cpp
+  budget/noisy_diagonal_scan.cpp budget/read_out_bound.cpp
   budget/running_sums.cpp budget/scan_bounds.cpp budget/structure.cpp budget/worst_case.cpp)
 target_link_libraries(mc_reference PUBLIC mc_core PRIVATE mc_multiprecision)
 target_compile_options(mc_reference PRIVATE -fopenmp-simd)

@@ -17,6 +17,7 @@ class Arithmetic {
 
   virtual ~Arithmetic() = default;
   virtual Solution<Real> solve(const Recurrence<Real>& recurrence) = 0;
+  virtual Solution<Real> solve_diagonal(const DiagonalRecurrence<Real>& recurrence) = 0;
 
   // An input that is narrowed to the precision's own type, if it does not fit already.
   virtual void cast(Values /*values*/) {}
@@ -38,11 +39,16 @@ inline constexpr Index kFunctionTerms = 16;
 template <class Real>
 class Exact final : public Arithmetic<Real> {
  public:
-  explicit Exact(Form<Real> form) : form_(std::move(form)) {}
+  explicit Exact(Form<Real> form, DiagonalForm<Real> diagonal_form = {})
+      : form_(std::move(form)), diagonal_form_(std::move(diagonal_form)) {}
   Solution<Real> solve(const Recurrence<Real>& recurrence) override { return form_(recurrence); }
+  Solution<Real> solve_diagonal(const DiagonalRecurrence<Real>& recurrence) override {
+    return diagonal_form_(recurrence);
+  }
 
  private:
   Form<Real> form_;
+  DiagonalForm<Real> diagonal_form_;
 };
 
 // parallel_for, for a body that makes numbers of this type.

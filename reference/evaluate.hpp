@@ -19,6 +19,9 @@ struct Rung {
 
   static Solution<Real> solve(const Recurrence<Real>& recurrence, FormName form,
                               Progress& progress);
+  // Here the complex form is the plain recurrence: nothing turns.
+  static Solution<Real> solve(const DiagonalRecurrence<Real>& recurrence, FormName form,
+                              Progress& progress);
 };
 
 }  // namespace mambacheck::reference

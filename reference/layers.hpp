@@ -62,9 +62,9 @@ class Layers {
     return result;
   }
 
-  // The RMS norm of each run of values as long as the weight.
-  void normalise(Vector& values, const Vector& weight, double eps) const {
-    const Index width = std::ssize(weight), rows = std::ssize(values) / width;
+  // The RMS norm of each run of values as long as the weight, or of each group within that.
+  void normalise(Vector& values, const Vector& weight, double eps, Index groups = 1) const {
+    const Index width = std::ssize(weight) / groups, rows = std::ssize(values) / width;
     Vector shrink(rows), factor(rows);
     for (Index row = 0; row < rows; ++row) {
       const std::span<Real> run(&values[row * width], width);

@@ -1,4 +1,4 @@
-// The Mamba-3 recurrence for one head of one sequence, onto which every profile is mapped:
+// The Mamba-3 recurrence for one head of one sequence, onto which Mamba-2 is mapped too:
 //
 //   alpha_t = exp(adt_t)    beta_t = (1 - lam_t) dt_t alpha_t    gamma_t = lam_t dt_t
 //   W_t     = sum_r B_t[r] (outer) x_t[r]
@@ -28,6 +28,18 @@ struct Recurrence {
   bool normalised = false;             // y goes through a norm over P
 };
 
+// Mamba-1's, for P channels that share B and C. Each entry of the state has its own decay, so it is
+// no case of the above:
+//
+//   h_t[n,p] = exp(dt_t[p] A[n,p]) h_{t-1}[n,p] + dt_t[p] B_t[n] x_t[p]        y_t = C_t . h_t
+template <class Real>
+struct DiagonalRecurrence {
+  Index T, N, P;
+  std::vector<Real> x = {}, dt = {};  // [T,P]
+  std::vector<Real> B = {}, C = {};   // [T,N]
+  std::vector<Real> A = {}, h = {};   // [N,P]; h is from before the first token
+};
+
 template <class Real>
 struct Solution {
   std::vector<Real> y;     // [T,R,P]
@@ -38,5 +50,7 @@ struct Solution {
 // A way to evaluate a recurrence of at least one token.
 template <class Real>
 using Form = std::function<Solution<Real>(const Recurrence<Real>&)>;
+template <class Real>
+using DiagonalForm = std::function<Solution<Real>(const DiagonalRecurrence<Real>&)>;
 
 }  // namespace mambacheck::reference

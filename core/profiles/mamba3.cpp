@@ -74,7 +74,7 @@ void drop_rank_axis(Tensors& t, const char* name) {
   }
 }
 
-Sizes measure(Op op, Tensors& t) {
+Sizes measure(Op op, Tensors& t, Index /*groups*/) {
   Sizes s = op == MC_SCAN ? measure_scan(t) : measure_layer(t);
   s.skip = t.contains("D");
   s.resumed = std::ranges::any_of(kInputStates, [&](const char* name) { return t.contains(name); });
@@ -144,11 +144,10 @@ Layout layout(Op op, const Sizes& s) {
 }
 
 Sizes fit(Op op, Sizes s) {
+  s = restricted_to(kMamba3Traits, op, s);
   s.mimo = s.mimo || s.R > 1;
   s.S = std::min(s.S, s.N / 2);
   if (op == MC_SCAN) {
-    s.d = 0;
-    s.output_norm = false;
     s.shared_angles = s.shared_angles && s.H > 1;
   } else {
     if (s.d == 0) s.d = std::max<Index>(s.H * s.P / 2, 1);
@@ -161,18 +160,18 @@ Sizes fit(Op op, Sizes s) {
 }  // namespace
 
 std::vector<Block> mamba3_projection(const Sizes& s) {
-  std::vector<Block> blocks = {
-      {gate, 0, s.H * s.P},        {value, 0, s.H * s.P}, {key, 0, s.R * s.G * s.N},
-      {query, 0, s.R * s.G * s.N}, {step, 0, s.H},        {decay_logit, 0, s.H},
-      {mix_logit, 0, s.H},         {angle_logit, 0, s.S}};
-  for (std::size_t i = 1; i < blocks.size(); ++i) {
-    blocks[i].first = blocks[i - 1].first + blocks[i - 1].count;
-  }
-  return blocks;
+  return consecutive({{gate, 0, s.H * s.P},
+                      {value, 0, s.H * s.P},
+                      {key, 0, s.R * s.G * s.N},
+                      {query, 0, s.R * s.G * s.N},
+                      {step, 0, s.H},
+                      {decay_logit, 0, s.H},
+                      {mix_logit, 0, s.H},
+                      {angle_logit, 0, s.S}});
 }
 
 Profile mamba3_profile(std::string_view name, bool has_own_scan) {
-  return {name, measure, layout, fit, [](Precision) { return 1e-5; }, has_own_scan};
+  return {name, kMamba3Traits, measure, layout, fit, [](Precision) { return 1e-5; }, has_own_scan};
 }
 
 }  // namespace mambacheck

@@ -8,6 +8,7 @@ namespace {
 using enum Quantity;
 
 Sizes fit(Op op, Sizes s) {
+  s = restricted_to(kMamba3Traits, op, s);
   s.G = s.H;
   s.S = s.N / 2;
   s.d = op == MC_LAYER ? s.H * s.P : 0;
@@ -15,7 +16,7 @@ Sizes fit(Op op, Sizes s) {
   return s;
 }
 
-Sizes measure(Op op, Tensors& t) {
+Sizes measure(Op op, Tensors& t, Index /*groups*/) {
   Sizes s;
   if (op == MC_SCAN) {
     const Shape& x = shape_of(t, "x", 5, "[b, T, H, R, P]");
@@ -101,8 +102,9 @@ Layout layout(Op op, const Sizes& s) {
 }  // namespace
 
 Profile mamba3_dense_profile() {
-  return {"mamba3-dense", measure, layout, fit,
-          [](Precision precision) { return precision == MC_F64 ? 0x1p-52 : 0x1p-23; }};
+  return {"mamba3-dense", kMamba3Traits, measure, layout, fit, [](Precision precision) {
+            return precision == MC_F64 ? 0x1p-52 : 0x1p-23;
+          }};
 }
 
 }  // namespace mambacheck

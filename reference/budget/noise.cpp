@@ -128,6 +128,10 @@ Solution<double> Noise::solve(const Recurrence<double>& recurrence) {
   return noisy_scan(recurrence, *this);
 }
 
+Solution<double> Noise::solve_diagonal(const DiagonalRecurrence<double>& recurrence) {
+  return noisy_diagonal_scan(recurrence, *this);
+}
+
 void Noise::cast(Values values) { perturb_if_wider(values, u_.narrow); }
 
 void Noise::narrow_operand(Values values) { perturb_if_wider(values, u_.operand); }

@@ -21,6 +21,7 @@ class Noise final : public Arithmetic<double> {
   }
 
   Solution<double> solve(const Recurrence<double>& recurrence) override;
+  Solution<double> solve_diagonal(const DiagonalRecurrence<double>& recurrence) override;
   void cast(Values values) override;
   void store(Values values, Index terms = 0) override;
   void store_pairs(Values values, Index pairs, Index width, Index terms) override;

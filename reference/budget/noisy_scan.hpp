@@ -8,4 +8,7 @@ namespace mambacheck::reference {
 // docs/verdict.md lists those places.
 Solution<double> noisy_scan(const Recurrence<double>& recurrence, Noise& noise);
 
+// The recurrence, with the noise of the chunked and associative algorithms too.
+Solution<double> noisy_diagonal_scan(const DiagonalRecurrence<double>& recurrence, Noise& noise);
+
 }  // namespace mambacheck::reference

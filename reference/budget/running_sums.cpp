@@ -7,11 +7,9 @@
 namespace mambacheck::reference {
 namespace {
 
-constexpr double kFunctionCost = 16;
-
 // `start` is where each column's sum starts, and `floor` what it may be after wrapping.
 SumCosts costs(std::span<const double> values, Index tokens, std::span<const double> start,
-               double floor, const Contract& contract, Tail tail) {
+               double floor, const Contract& contract, Tail tail, double function = kFunctionCost) {
   const Index width = std::ssize(start);
   const Index chunk = std::min(contract.sum_window, longest_chunk(tokens));
   // A chunk may be summed in any order. A longer sum is sequential or a tree, and so errs little
@@ -26,7 +24,7 @@ SumCosts costs(std::span<const double> values, Index tokens, std::span<const dou
     for (Index k = 0; k < width; ++k) {
       const double base = std::max(floor, t <= contract.sum_window ? std::abs(start[k]) : 0);
       const double near = result.ends[t * width + k], far = result.step[t * width + k];
-      result.step[t * width + k] = kFunctionCost + base + far;
+      result.step[t * width + k] = function + base + far;
       result.ends[t * width + k] = in_chunk * (base + near) + beyond * std::max(far - near, 0.0);
     }
   }
@@ -61,6 +59,10 @@ std::vector<double> window_sums(std::span<const double> values, Index width, Ind
 
 SumCosts decay_costs(const Recurrence<double>& r, const Contract& contract, Tail tail) {
   return costs(r.adt, r.T, std::array{0.0}, 0, contract, tail);
+}
+
+SumCosts unit_rate_costs(const DiagonalRecurrence<double>& r, const Contract& contract, Tail tail) {
+  return costs(r.dt, r.T, std::vector<double>(r.P), 0, contract, tail, 0);
 }
 
 SumCosts angle_costs(const Recurrence<double>& r, const Contract& contract, Tail tail) {

@@ -1,5 +1,7 @@
 #include "reference/budget/scan_bounds.hpp"
 
+#include "reference/budget/mixer_bounds.hpp"
+#include "reference/budget/read_out_bound.hpp"
 #include "reference/budget/worst_case.hpp"
 #include "reference/evaluate.hpp"
 #include "reference/profiles/dense_scan.hpp"
@@ -9,23 +11,6 @@ namespace mambacheck::reference {
 namespace {
 
 using Vector = std::vector<double>;
-
-// Rotated C, rotated B, B times its weight, then the score or both x times decay and the state; and
-// in a 16-bit kernel, two bias additions.
-constexpr double kOperandRoundings = 7;
-
-// The error with which a kernel may cast inputs of these quantities: 0 if they fit as they are.
-double cast_error(const Case& problem, const Contract& contract,
-                  std::initializer_list<Quantity> quantities) {
-  for (const TensorSpec& spec : problem.layout()) {
-    if (spec.is_result() || std::ranges::count(quantities, spec.quantity) == 0) continue;
-    const Tensor& tensor = problem.inputs.at(spec.name);
-    if (tensor.converted(contract.narrow).converted(tensor.type()).values() != tensor.values()) {
-      return unit_roundoff(contract.narrow);
-    }
-  }
-  return 0;
-}
 
 Roundings roundings_of(const Case& problem, const Contract& contract) {
   using enum Quantity;
@@ -109,30 +94,17 @@ class Mamba3Bounds {
   [[nodiscard]] Vector read_out(const Recurrence<double>& r, const Vector& y, const Vector& y_bound,
                                 const Sequence& sequence, Index head) const {
     const double operand = contract_.operand_roundoff, underflow = contract_.underflow;
-    const double rounding =
-        static_cast<double>(2 + s_.R) * operand + 8 * contract_.accumulator_roundoff();
-    const double argument_rounding = gate_cast_ + (s_.mimo ? 2 * operand : 0);
+    const ReadOut read_out{contract_, s_.R, value_cast_, gate_cast_ + (s_.mimo ? 2 * operand : 0)};
     const double skip = s_.skip ? operands_.D.gather(kOnce, head, 1, 1)[0] : 0;
     const Vector z = s_.gate ? scan_.gate_arguments(sequence, head) : Vector();
-    const Vector open = mapped(z, [](double value) { return sigmoid(value); });
     const Vector factors =
         s_.mimo ? operands_.MIMO_Out.gather(kOnce, head, s_.R, s_.P) : Vector(s_.P, 1);
 
     Vector bound(r.T * s_.P);
     for (Index row = 0, i = 0; row < r.T * s_.R; ++row) {
       for (Index p = 0; p < s_.P; ++p, ++i) {
-        double gate = 1, gate_error = 0;
-        if (s_.gate) {
-          gate = std::abs(z[i]) * open[i];
-          gate_error =
-              (contract_.angle_error / 2 + contract_.accumulator_roundoff()) * std::abs(z[i]) +
-              argument_rounding * gate * (1 + std::abs(z[i]) * (1 - open[i])) + 2 * underflow;
-        }
-        const double value = std::abs(y[i] + skip * r.x[i]);
-        const double value_error = y_bound[i] + (rounding + value_cast_) * std::abs(skip * r.x[i]) +
-                                   underflow * std::abs(skip);
         const double gated =
-            value_error * (gate + gate_error) + value * (gate_error + rounding * gate) + underflow;
+            read_out.bound(y[i], y_bound[i], r.x[i], skip, s_.gate ? &z[i] : nullptr);
         bound[row / s_.R * s_.P + p] +=
             std::abs(factors[row % s_.R * s_.P + p]) * gated + underflow;
       }
@@ -196,8 +168,11 @@ Fields<double> mamba3_bounds(const Case& problem, const Contract& contract, Prog
 Fields<double> scan_bounds(const Case& problem, const Contract& contract) {
   Progress progress("bound", problem.sizes.b * problem.sizes.T * problem.sizes.H);
   using Bounds = Fields<double> (*)(const Case&, const Contract&, Progress&);
-  static const std::map<std::string_view, Bounds> by_profile = {
-      {"mamba3-dense", dense_bounds}, {"mamba3", mamba3_bounds}, {"mamba3-2.3.2", mamba3_bounds}};
+  static const std::map<std::string_view, Bounds> by_profile = {{"mamba3-dense", dense_bounds},
+                                                                {"mamba3", mamba3_bounds},
+                                                                {"mamba3-2.3.2", mamba3_bounds},
+                                                                {"mamba2", mamba2_bounds},
+                                                                {"mamba1", mamba1_bounds}};
   return by_profile.at(problem.profile->name)(problem, contract, progress);
 }
 

@@ -52,8 +52,8 @@ bool repeats(const TensorSpec& spec, const Tensor& tensor, Index tokens, int dro
   const Index batch = spec.axes[0].size, tracks = tensor.size() / (batch * tokens * width);
   const Index shortest = std::min((kValuesInPattern + width - 1) / width, tokens);
 
-  // A zero in x is not rounded, so runs of them are only sparse.
-  const bool skip_zeros = spec.quantity == Quantity::value;
+  // A zero in x, or in one channel of B or C, is not rounded, so runs of them are only sparse.
+  const bool skip_zeros = spec.quantity == Quantity::value || (last.label == "T" && spec.axis("N"));
 
   std::vector<std::uint64_t> rows(batch * tokens);
   for (Index track = 0; track < tracks; ++track) {

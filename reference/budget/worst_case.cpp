@@ -12,10 +12,8 @@ namespace {
 
 using Vector = std::vector<double>;
 
-// At least expm1(x), for the relative error that an error x in an exponent makes.
-double compounded(double x) {
-  x = std::min(x, 1.0);
-  return x + x * x;
+double at_or_zero(std::span<const double> values, Index t) {
+  return values.empty() ? 0 : values[t];
 }
 
 class WorstCase {
@@ -71,8 +69,8 @@ class WorstCase {
  private:
   // The error of the factor alpha e^{i phi}. A huge running sum can swallow a token's decay whole.
   [[nodiscard]] double step_error(Index t, Index k) const {
-    const double decay =
-        contract_.accumulator_roundoff() * decay_.step[t] + contract_.state_roundoff;
+    const double decay = contract_.accumulator_roundoff() * decay_.step[t] +
+                         contract_.state_roundoff + at_or_zero(roundings_.decay, t);
     const double swallowed = decay > 1 ? Math<double>::exp(std::min(r_.adt[t] + decay, 0.0)) : 0;
     return swallowed + alpha_ * compounded(decay + (k < r_.S ? angle_step(t * r_.S + k) : 0));
   }
@@ -109,7 +107,8 @@ class WorstCase {
     }
     alpha_ = Math<double>::exp(r_.adt[t]);
     const double alpha = alpha_, weight = weights_[t], along = along_path_;
-    const double mix_error = roundings_.mix * (r_.dt[t] + (t + 1 < r_.T ? r_.dt[t + 1] : 0));
+    const double mix_error = roundings_.mix * (r_.dt[t] + (t + 1 < r_.T ? r_.dt[t + 1] : 0)) +
+                             at_or_zero(roundings_.step, t);
     const double stored_underflow = contract_.state_roundoff > 0 ? 2 * contract_.underflow : 0;
     double* __restrict state_sum = state_sum_.data();
     std::fill_n(state_sum, P, 0);
@@ -136,10 +135,6 @@ class WorstCase {
           y[rank * P + p] += query * read_error(size[p], error[p], along, ends);
       }
     }
-  }
-
-  static double read_error(double size, double error, double along_path, double ends) {
-    return along_path * size + (1 + along_path) * (error + ends * (size + error));
   }
 
   // What underflow can lose from one element of the state: in the operands, and in a decay factor.

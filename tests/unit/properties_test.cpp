@@ -37,10 +37,13 @@ TEST_P(BuiltInKernels, HoldOnRandomCases) {
   if (backend == nullptr) GTEST_SKIP() << why_not;
   for (const Op op : kOps) {
     if (!property.applies_to(op)) continue;
-    expect_no_failure(op, std::get<2>(GetParam()), 24, [&](const Recipe& recipe) {
-      Oracle oracle;
-      return check(property, *backend, recipe, oracle);
-    });
+    expect_no_failure(
+        op, std::get<2>(GetParam()), 24,
+        [&](const Recipe& recipe) {
+          Oracle oracle;
+          return check(property, *backend, recipe, oracle);
+        },
+        property.needs);
   }
 }
 

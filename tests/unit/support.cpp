@@ -25,7 +25,7 @@ Backend* built_in(const std::string& name, std::string& why_not) {
 }
 
 void expect_no_failure(Op op, Path path, int cases,
-                       const std::function<Outcome(const Recipe&)>& outcome_of) {
+                       const std::function<Outcome(const Recipe&)>& outcome_of, Traits needs) {
   setenv("RC_PARAMS", "seed=1", 0);
   rc::detail::TestParams parameters = rc::detail::configuration().testParams;
   parameters.seed =
@@ -35,7 +35,7 @@ void expect_no_failure(Op op, Path path, int cases,
   int passed = 0;
   const auto result = rc::detail::checkTestable(
       [&] {
-        const Recipe recipe = *any_recipe(op, path);
+        const Recipe recipe = *any_recipe(op, path, 200, needs);
         const Outcome outcome = outcome_of(recipe);
         if (outcome.verdict() == Verdict::fail) RC_FAIL(render_outcome(id(recipe), outcome));
         if (outcome.verdict() == Verdict::pass) ++passed;

@@ -18,7 +18,7 @@ Backend* built_in(const std::string& name, std::string& why_not);
 // Runs `outcome_of` on recipes from RapidCheck, and fails the test with the smallest that fails.
 // RC_PARAMS can change the seed, which is fixed otherwise.
 void expect_no_failure(Op op, Path path, int cases,
-                       const std::function<Outcome(const Recipe&)>& outcome_of);
+                       const std::function<Outcome(const Recipe&)>& outcome_of, Traits needs = 0);
 
 // Fit for GoogleTest, which allows only letters, digits and underscores.
 std::string test_name(std::string text);

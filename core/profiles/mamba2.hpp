@@ -1,0 +1,10 @@
+// The tensors of Mamba-2.
+#pragma once
+
+#include "core/profile.hpp"
+
+namespace mambacheck {
+
+Profile mamba2_profile();
+
+}  // namespace mambacheck
