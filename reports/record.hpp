@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "core/recipe.hpp"
+#include "reports/diagnosis.hpp"
 
 namespace mambacheck {
 
@@ -42,6 +43,7 @@ struct Outcome {
   std::string error = {};              // how the implementation failed, if it gave no results
   std::string contract = {};           // the terms that differ from the defaults
   std::vector<std::string> notes = {};
+  std::optional<Diagnosis> diagnosis = {};  // of a failure
 
   [[nodiscard]] Verdict verdict() const;
   // The first that fails, or else the one with the highest ratio. Null if there are none.

@@ -140,6 +140,27 @@ std::string failures(const Records& of_property) {
   return text;
 }
 
+std::string render_diagnosis(const Diagnosis& diagnosis, std::string_view indent,
+                             std::string_view heading = {}) {
+  std::string text;
+  for (const std::string& each : lines_of(diagnosis)) {
+    text += line(indent, text.empty() ? fmt::format("{}FAIL. {}", heading, each) : "  " + each);
+  }
+  return text;
+}
+
+std::string diagnoses(const Records& records) {
+  std::string text;
+  for (const CaseRecord* record : records) {
+    if (!record->outcome.diagnosis) continue;
+    const Recipe& r = record->recipe;
+    text += render_diagnosis(*record->outcome.diagnosis, "  ",
+                             fmt::format("{} {}{}, {}: ", r.profile->name,
+                                         r.sizes.mimo ? "MIMO " : "", name(r.op), name(r.path)));
+  }
+  return text.empty() ? text : "\n" + text;
+}
+
 }  // namespace
 
 std::string render_table(const std::vector<Row>& rows, std::string_view indent) {
@@ -193,6 +214,7 @@ std::string render_outcome(const std::string& title, const Outcome& outcome) {
   }
   if (!outcome.contract.empty()) text += line(kIndent, "declared: " + outcome.contract);
   for (const std::string& note : outcome.notes) text += line(kIndent, note);
+  if (outcome.diagnosis) text += render_diagnosis(*outcome.diagnosis, kIndent);
   return text;
 }
 
@@ -227,7 +249,7 @@ std::string render_check(const std::string& implementation, std::span<const Case
                  [](const CaseRecord& record) {
                    return "the budget swamps the signal in the regime " + record.recipe.regime;
                  }) +
-         notes(all) + failed;
+         notes(all) + failed + diagnoses(all);
 }
 
 std::string render_tally(const Tally& tally) {
