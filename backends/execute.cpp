@@ -4,25 +4,12 @@
 
 #include <algorithm>
 
+#include "backends/carried_state.hpp"
 #include "core/progress.hpp"
 #include "core/text.hpp"
 
 namespace mambacheck {
 namespace {
-
-// Calls visit(spec of a final state, name of the same input state).
-template <class Visit>
-void for_each_state(Case problem, Visit visit) {
-  problem.sizes.resumed = true;
-  const Layout layout = problem.layout();
-  for (const TensorSpec& initial : layout) {
-    if (initial.role != Role::initial_state) continue;
-    for (const TensorSpec& final : layout) {
-      if (final.role == Role::final_state && final.quantity == initial.quantity)
-        visit(final, initial.name);
-    }
-  }
-}
 
 std::size_t token_axis_of_output(const Case& problem) {
   const Layout layout = problem.layout();
@@ -37,11 +24,8 @@ class Executor {
         schedule_(schedule),
         placement_(placement),
         token_axis_(token_axis_of_output(problem)),
-        progress_("tokens", problem.sizes.T) {
-    for_each_state(problem, [&](const TensorSpec& final, const std::string& initial) {
-      states_.emplace_back(final, initial);
-    });
-  }
+        progress_("tokens", problem.sizes.T),
+        states_(carried_states(problem)) {}
 
   Execution run() && {
     Tensors results;
@@ -80,8 +64,10 @@ class Executor {
     part.sizes.resumed = !before.contains(kOpaqueState);
     if (!part.sizes.resumed) part.inputs.insert_or_assign(kOpaqueState, before.at(kOpaqueState));
     for (const auto& [final, initial] : states_) {
-      part.inputs.erase(initial);
-      if (part.sizes.resumed) part.inputs.emplace(initial, before.at(final.name));
+      part.inputs.erase(initial.name);
+      if (!part.sizes.resumed) continue;
+      if (!before.contains(final.name)) throw Declined("it returns no state to resume from");
+      part.inputs.emplace(initial.name, before.at(final.name));
     }
   }
 
@@ -92,7 +78,7 @@ class Executor {
       if (spec.is_result()) results.emplace(spec.name, Tensor(spec.type(contract()), spec.shape()));
     }
     for (const auto& [final, initial] : states_) {
-      if (whole.sizes.resumed) results.at(final.name) = whole.inputs.at(initial);
+      if (whole.sizes.resumed) results.at(final.name) = whole.inputs.at(initial.name);
     }
     return results;
   }
@@ -156,7 +142,7 @@ class Executor {
   Placement placement_;
   std::size_t token_axis_;
   Progress progress_;
-  std::vector<std::pair<TensorSpec, std::string>> states_;
+  std::vector<CarriedState> states_;
   std::optional<Contract> contract_;
 };
 

@@ -35,12 +35,19 @@ std::vector<Schedule> schedules(const Recipe& recipe) {
   return all;
 }
 
+// For an implementation that only steps after a prefill, or takes only whole chunks.
+std::vector<Schedule> plain_schedules(const Recipe& recipe) {
+  if (recipe.path == MC_STEP) return {};
+  const Piece first = {recipe.path, std::max<Index>(recipe.sizes.T / 3, 1)};
+  return {{first, {recipe.path, 0}}, {first, {MC_STEP, 0}}};
+}
+
 Outcome streaming(Backend& backend, const Recipe& recipe, Oracle& oracle) {
   const Case problem = generate(recipe);
   const Execution whole = execute(backend, problem, recipe.path);
   Outcome outcome;
   std::string refusal;
-  for (const Schedule& schedule : schedules(recipe)) {
+  const auto compare_with = [&](const Schedule& schedule) {
     try {
       const auto [results, contract] = execute(backend, problem, schedule);
       const Contract both = loosest(contract, whole.contract);
@@ -57,7 +64,9 @@ Outcome streaming(Backend& backend, const Recipe& recipe, Oracle& oracle) {
     } catch (const Declined& declined) {
       refusal = declined.what();
     }
-  }
+  };
+  std::ranges::for_each(schedules(recipe), compare_with);
+  if (!refusal.empty()) std::ranges::for_each(plain_schedules(recipe), compare_with);
   if (!refusal.empty() && outcome.findings.empty()) throw Declined(refusal);
   if (!refusal.empty()) outcome.notes.push_back("one way of cutting was declined: " + refusal);
   return outcome;

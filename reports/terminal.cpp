@@ -41,8 +41,10 @@ std::string explain_failure(const Finding& finding, std::string_view indent) {
 }
 
 std::string explain_failure(const Outcome& outcome, std::string_view indent) {
-  if (!outcome.error.empty()) return line(indent, outcome.error);
-  return explain_failure(*outcome.decisive(), indent);
+  if (outcome.error.empty()) return explain_failure(*outcome.decisive(), indent);
+  std::string text;  // a traceback has several lines
+  for (const std::string_view part : split(outcome.error, '\n')) text += line(indent, part);
+  return text;
 }
 
 template <class Keep>
