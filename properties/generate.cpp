@@ -156,7 +156,7 @@ class Generator {
   }
 
   [[nodiscard]] double long_step() const {
-    return recipe_.precision == MC_F16 ? 0x1p12
+    return recipe_.precision == MC_F16 ? 0x1p9
                                        : -regime_.spike / power_of_ten(regime_.decay_range.high);
   }
 

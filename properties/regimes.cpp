@@ -140,7 +140,7 @@ std::span<const Regime> regimes() {
       {.name = "huge_rate",
        .step = {-5.5, -5},
        .decay_range = {4.85, 5},
-       .value_scale = 16,
+       .value_scale = 3,
        .for_layers = true,
        .for_scans = false,
        .needs = kFixedRates},

@@ -23,7 +23,9 @@ class Arithmetic {
   virtual void cast(Values /*values*/) {}
   // A stored intermediate, which enters or leaves a sum of so many terms.
   virtual void store(Values /*values*/, Index /*terms*/ = 0) {}
-  // The same, for rows [N, width] whose first pairs are turned: any frame may have been used.
+  // A stored value whose actual rounding error repeats in many elements, as a parameter's does.
+  virtual void store_repeated(Values values) { store(values); }
+  // As store(), for rows [N, width] whose first pairs are turned: any frame may have been used.
   virtual void store_pairs(Values /*values*/, Index /*pairs*/, Index /*width*/, Index /*terms*/) {}
   // A value that stays in an accumulator.
   virtual void accumulate(Values /*values*/, Index /*terms*/) {}

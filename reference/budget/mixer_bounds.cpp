@@ -26,7 +26,7 @@ Vector step_errors(const Case& problem, const Contract& contract, const MixerOpe
     // softplus is convex. Its usual forms lose a few u in log(1 + exp(x)), and are x above 20.
     const double highest = argument + slip, moved = slip * sigmoid(highest);
     errors[i] = moved + (operand + kFunctionCost * u) * (softplus(argument) + moved) + 4 * u +
-                contract.underflow + (highest > 20 ? Math<double>::exp(slip - argument) : 0);
+                contract.underflow + (highest > 20 ? 2 * Math<double>::exp(slip - argument) : 0);
   }
   return errors;
 }

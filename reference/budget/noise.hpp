@@ -24,6 +24,7 @@ class Noise final : public Arithmetic<double> {
   Solution<double> solve_diagonal(const DiagonalRecurrence<double>& recurrence) override;
   void cast(Values values) override;
   void store(Values values, Index terms = 0) override;
+  void store_repeated(Values values) override { narrow_operand(values); }
   void store_pairs(Values values, Index pairs, Index width, Index terms) override;
   void accumulate(Values values, Index terms) override;
   void after_silu(Values gates, std::span<const double> arguments) override;

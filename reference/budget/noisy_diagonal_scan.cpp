@@ -25,7 +25,12 @@ class NoisyDiagonalScan {
         h_(r.h),
         peak_(mapped(r.h, [](double value) { return std::abs(value); })),
         y_(r.x.size()),
-        stagnation_(u_.state * noise.systematic_draw()) {
+        stagnation_(entries_) {
+    // A narrow state that changes slowly stalls: all of it alike, and each entry in its own way.
+    if (u_.state > 0) {
+      const double shared = noise_.systematic_draw();
+      for (double& value : stagnation_) value = u_.state * (shared + noise_.systematic_draw());
+    }
     for (Vector* operand : {&weighted_, &B_, &C_}) noise_.narrow_operand(*operand);
     for (std::size_t i = 0; i < weighted_.size(); ++i) weighted_[i] *= r.dt[i];
     noise_.store(weighted_);
@@ -79,14 +84,15 @@ class NoisyDiagonalScan {
     });
     noise_.store(alpha_);
     noise_.add_to_sum(alpha_, sizes_, u_.accumulator);
+    broadcast(alpha_, stagnation_, [](double& adt, double stall) { adt += stall; });
     vectorised([&] {
 #pragma omp simd
       for (std::size_t i = 0; i < alpha_.size(); ++i) {
         // A huge running sum swallows every token's decay, and not a random half of them.
         const double error = sizes_[i] * u_.accumulator;
-        const double swallowed = std::min(values_[i] + error, 0.0), usual = alpha_[i] + stagnation_;
+        const double swallowed = std::min(values_[i] + error, 0.0);
         const double alpha =
-            Math<double>::exp(Math<double>::by_sign(0.5 - error, swallowed, usual));
+            Math<double>::exp(Math<double>::by_sign(0.5 - error, swallowed, alpha_[i]));
         alpha_[i] = Math<double>::by_sign(alpha - 0x1p-500, 0, alpha);  // subnormals are slow
       }
     });
@@ -136,7 +142,7 @@ class NoisyDiagonalScan {
   Vector weighted_, B_, C_;  // the first is dt x
   Vector h_, peak_;          // [N,P]
   Vector y_;
-  double stagnation_;
+  Vector stagnation_;  // [N,P], added to each log-decay
 
   Index first_ = 0, tokens_ = 0;  // the block
   Vector alpha_, ends_, values_, sizes_;

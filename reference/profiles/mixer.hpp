@@ -54,8 +54,9 @@ class Mixer {
 
   // A, from A_log.
   [[nodiscard]] Vector rates() const {
-    Vector A =
-        mapped(inputs_.at("A_log"), [](const Real& log) -> Real { return -Math<Real>::exp(log); });
+    Vector A = inputs_.at("A_log");
+    a_.store_repeated(A);
+    A = mapped(std::move(A), [](const Real& log) -> Real { return -Math<Real>::exp(log); });
     a_.accumulate(A, kFunctionTerms);
     return A;
   }
@@ -63,10 +64,14 @@ class Mixer {
   // What a scan does first. A parameter is rounded once, alike for every sequence.
   void prepare(MixerOperands<Real>& in) const {
     for (Vector* values : {&in.x, &in.z, &in.step, &in.B, &in.C}) a_.cast(*values);
-    if (!in.step_bias.empty()) layers_.add(in.step, in.step_bias);
+    for (Vector* values : {&in.step_bias, &in.A, &in.D}) a_.store_repeated(*values);
+    if (!in.step_bias.empty()) {
+      broadcast(in.step, in.step_bias, [](Real& value, const Real& bias) { value += bias; });
+      a_.store_repeated(in.step);  // on the grid of its other term, each sum cuts the bias alike
+      a_.store(in.step);
+    }
     a_.accumulate(in.step, 4);  // an exp that works in base 2 multiplies its argument
     in.step = layers_.softplus_of(std::move(in.step));
-    a_.store(in.A);
   }
 
   // D for each channel, [H*P].
@@ -80,7 +85,8 @@ class Mixer {
     a_.store(y);
     if (!in.D.empty()) {
       Vector skip = in.x;
-      layers_.multiply(skip, for_each_channel(in.D));
+      broadcast(skip, for_each_channel(in.D), [](Real& x, const Real& factor) { x *= factor; });
+      a_.store(skip);
       for (std::size_t i = 0; i < y.size(); ++i) y[i] += skip[i];
       a_.store(y);
     }
