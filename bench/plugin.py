@@ -11,8 +11,8 @@ Tensors = dict[str, torch.Tensor]
 ABI_VERSION = 1
 OPS = {"scan": 0, "layer": 1}
 PATHS = {"recurrent": 0, "parallel": 1, "step": 2}
-PRECISIONS = {torch.float32: 1, torch.float16: 3, torch.bfloat16: 4}
-DLPACK_CUDA = 2
+PRECISIONS = {torch.float64: 0, torch.float32: 1, torch.float16: 3, torch.bfloat16: 4}
+DLPACK_DEVICES = {"cpu": 1, "cuda": 2}
 DLPACK_CODES = {
     torch.int32: 0,
     torch.int64: 0,
@@ -57,6 +57,9 @@ class Call(c.Structure):
     )
 
 
+ENTRY = c.CFUNCTYPE(c.c_int, c.c_void_p, c.POINTER(Call), c.c_char_p)
+
+
 class Backend(c.Structure):
     _fields_ = (
         ("abi_version", c.c_uint32),
@@ -64,7 +67,8 @@ class Backend(c.Structure):
         ("device", c.c_int32 * 2),
         ("context", c.c_void_p),
         ("supports", c.c_void_p),
-        ("run", c.CFUNCTYPE(c.c_int, c.c_void_p, c.POINTER(Call), c.c_char_p)),
+        ("run", ENTRY),
+        ("backward", ENTRY),
     )
 
 
@@ -73,7 +77,7 @@ def describe(tensors: Mapping[str, torch.Tensor]) -> "c.Array[NamedTensor]":
         NamedTensor(
             name=name.encode(),
             data=tensor.data_ptr(),
-            device_type=DLPACK_CUDA,
+            device_type=DLPACK_DEVICES[tensor.device.type],
             device_id=tensor.device.index or 0,
             ndim=tensor.ndim,
             code=DLPACK_CODES[tensor.dtype],
@@ -96,6 +100,7 @@ class Plugin:
         if not backend:
             raise RuntimeError(self._message.value.decode())
         self._backend = backend.contents
+        self.name: str = self._backend.name.decode()
 
     def bind(
         self,
@@ -113,11 +118,13 @@ class Plugin:
         call.inputs, call.input_count = describe(inputs), len(inputs)
         call.outputs, call.output_count = describe(outputs), len(outputs)
 
-        call.stream = torch.cuda.current_stream().cuda_stream
+        if self._backend.device[0] == DLPACK_DEVICES["cuda"]:
+            call.stream = torch.cuda.current_stream().cuda_stream
+        entry = self._backend.backward if "grad_out" in inputs else self._backend.run
         call.kept_alive = inputs
 
         def run() -> Tensors:
-            if self._backend.run(self._backend.context, call, self._message) != 0:
+            if entry(self._backend.context, call, self._message) != 0:
                 raise RuntimeError(self._message.value.decode())
             return outputs
 

@@ -3,14 +3,10 @@
 #include <array>
 #include <string_view>
 
-#include "common/arguments.hpp"
+#include "common/bind_parts.hpp"
 
 namespace mambacheck::impl {
 namespace {
-
-void require(bool condition, const char* reason) {
-  if (!condition) throw Refusal(MC_INVALID, reason);
-}
 
 bool is_dense(const mc_call& call) {
   require(call.profile != nullptr, "the call names no profile");
@@ -44,20 +40,8 @@ State bind_turned_state(const Arguments& from, const Scan& s, const StateNames& 
 }
 
 // What scans and layers share, once the sizes are known.
-void bind_sequences(const mc_call& call, const Arguments& in, const Arguments& out, Scan& s) {
-  require(s.H > 0 && s.G > 0 && s.N > 0 && s.P > 0 && s.R > 0, "H, G, N, P and R must be positive");
-  require(s.H % s.G == 0, "the number of heads must be a multiple of the number of groups");
-  require(2 * s.S <= s.N, "there are more angles than pairs: S must be at most N/2");
-  require(call.path != MC_STEP || s.T == 1, "a step takes exactly one token");
-  require(!in.has("opaque_state") && !out.has("opaque_state"), "the state is not opaque");
-  s.n = s.b;
-  if (in.has("cu_seqlens")) {
-    require(s.b == 1, "packed sequences need a batch of 1");
-    require(call.path != MC_STEP, "a step takes no cu_seqlens");
-    s.n = in.shape("cu_seqlens", 1)[0] - 1;
-    require(s.n > 0, "cu_seqlens needs at least two entries");
-    s.cu_seqlens = in.offsets("cu_seqlens", s.n + 1);
-  }
+void bind_states(const mc_call& call, const Arguments& in, const Arguments& out, Scan& s) {
+  bind_sequences(call, in, out, s);
   if (s.dense) {
     s.initial = bind_dense_state(in, s, "initial_h", "initial_write");
     s.final = bind_dense_state(out, s, "final_h", "final_write");
@@ -187,14 +171,42 @@ void bind_turned_layer(const Arguments& in, Layer& l) {
 
 }  // namespace
 
-Scan bind_scan(const mc_call& call, DLDeviceType device) {
-  const Arguments in(call.inputs, call.input_count, device);
-  const Arguments out(call.outputs, call.output_count, device);
+void bind_sequences(const mc_call& call, const Arguments& in, const Arguments& out, Scan& s) {
+  require(s.H > 0 && s.G > 0 && s.N > 0 && s.P > 0 && s.R > 0, "H, G, N, P and R must be positive");
+  require(s.H % s.G == 0, "the number of heads must be a multiple of the number of groups");
+  require(2 * s.S <= s.N, "there are more angles than pairs: S must be at most N/2");
+  require(call.path != MC_STEP || s.T == 1, "a step takes exactly one token");
+  require(!in.has("opaque_state") && !out.has("opaque_state"), "the state is not opaque");
+  s.n = s.b;
+  if (in.has("cu_seqlens")) {
+    require(s.b == 1, "packed sequences need a batch of 1");
+    require(call.path != MC_STEP, "a step takes no cu_seqlens");
+    s.n = in.shape("cu_seqlens", 1)[0] - 1;
+    require(s.n > 0, "cu_seqlens needs at least two entries");
+    s.cu_seqlens = in.offsets("cu_seqlens", s.n + 1);
+  }
+}
+
+void bind_layer_ends(const Arguments& in, const Arguments& out, Layer& layer) {
+  Scan& s = layer.scan;
+  const auto input = in.shape("input", 3);
+  s.b = input[0], s.T = input[1], layer.d = input[2];
+  require(layer.d > 0, "the model width must be positive");
+  layer.input = in.required("input", {{s.b, 0}, {s.T, 1}, {layer.d, 2}});
+  layer.out = out.required("out", {{s.b, 0}, {s.T, 1}, {layer.d, 2}});
+}
+
+Scan bind_mamba3_scan(const mc_call& call, const Arguments& in, const Arguments& out) {
   Scan scan;
   scan.dense = is_dense(call);
   (scan.dense ? bind_dense_scan : bind_turned_scan)(in, out, scan);
-  bind_sequences(call, in, out, scan);
+  bind_states(call, in, out, scan);
   return scan;
+}
+
+Scan bind_scan(const mc_call& call, DLDeviceType device) {
+  return bind_mamba3_scan(call, {call.inputs, call.input_count, device},
+                          {call.outputs, call.output_count, device});
 }
 
 Layer bind_layer(const mc_call& call, DLDeviceType device) {
@@ -206,15 +218,11 @@ Layer bind_layer(const mc_call& call, DLDeviceType device) {
   require(call.eps > 0, "a layer's eps must be positive");
   s.eps = call.eps;
   layer.softplus_decay = std::string_view(call.profile) == "mamba3-2.3.2";
-  const auto input = in.shape("input", 3);
-  s.b = input[0], s.T = input[1], layer.d = input[2];
-  require(layer.d > 0, "the model width must be positive");
+  bind_layer_ends(in, out, layer);
   (s.dense ? bind_dense_layer : bind_turned_layer)(in, layer);
   layer.B_norm = in.required("B_norm.weight", {{s.N, 0}});
   layer.C_norm = in.required("C_norm.weight", {{s.N, 0}});
-  layer.input = in.required("input", {{s.b, 0}, {s.T, 1}, {layer.d, 2}});
-  layer.out = out.required("out", {{s.b, 0}, {s.T, 1}, {layer.d, 2}});
-  bind_sequences(call, in, out, s);
+  bind_states(call, in, out, s);
   return layer;
 }
 

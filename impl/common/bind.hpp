@@ -21,7 +21,7 @@ class Refusal : public std::runtime_error {
   mc_status status_;
 };
 
-// Both throw a Refusal that names the tensor. They read no tensor's data.
+// For the Mamba-3 profiles. Both throw a Refusal that names the tensor. They read no tensor's data.
 Scan bind_scan(const mc_call& call, DLDeviceType device);
 Layer bind_layer(const mc_call& call, DLDeviceType device);
 

@@ -20,11 +20,11 @@ function(mc_cpu_module isa vector_bytes)
   set(target mambacheck_cpu_${isa})
   add_library(${target} MODULE
     module.cpp
-    layer/layer.cpp layer/linear.cpp layer/projections.cpp
+    layer/convolution.cpp layer/layer.cpp layer/linear.cpp layer/mamba3.cpp layer/selective.cpp
     numeric/dots.cpp numeric/gemm.cpp numeric/tiles.cpp numeric/transpose.cpp
     runtime/threads.cpp runtime/transfer.cpp
-    scan/chunk.cpp scan/head.cpp scan/parallel.cpp scan/phase.cpp scan/recurrent.cpp scan/scan.cpp
-    scan/state.cpp scan/step.cpp)
+    scan/chunk.cpp scan/head.cpp scan/mamba1.cpp scan/parallel.cpp scan/phase.cpp scan/recurrent.cpp
+    scan/scan.cpp scan/state.cpp scan/step.cpp)
   mc_cpu_plugin(${target})
   target_link_libraries(${target} PRIVATE Eigen3::Eigen OpenMP::OpenMP_CXX)
   target_include_directories(${target} SYSTEM PRIVATE ${HIGHWAY_INCLUDE_DIR})

@@ -2,6 +2,7 @@
 #include <mambacheck/abi.h>
 
 #include "common/bind.hpp"
+#include "common/selective.hpp"
 #include "cpu/layer/layer.hpp"
 #include "cpu/runtime/threads.hpp"
 #include "cpu/scan/scan.hpp"
@@ -12,9 +13,9 @@ namespace {
 mc_status supports(void* /*context*/, const mc_call* call, mc_traits* traits, mc_message* why) {
   return guarded(why, [&] {
     if (call->op == MC_SCAN) {
-      bind_scan(*call, kDLCPU);
+      bind_any_scan(*call, kDLCPU);
     } else {
-      bind_layer(*call, kDLCPU);
+      bind_any_layer(*call, kDLCPU);
     }
     const bool f64 = call->precision == MC_F64;
     mc_contract& contract = traits->contract;
@@ -30,10 +31,10 @@ mc_status supports(void* /*context*/, const mc_call* call, mc_traits* traits, mc
 template <class Real>
 void compute(const mc_call& call) {
   if (call.op == MC_SCAN) {
-    const Scan scan = bind_scan(call, kDLCPU);
+    const AnyScan scan = bind_any_scan(call, kDLCPU);
     run_scan<Real>({scan, call.path, !scan.dense}, sequences_of(scan));
   } else {
-    run_layer<Real>(bind_layer(call, kDLCPU), call.path);
+    run_layer<Real>(bind_any_layer(call, kDLCPU), call.path);
   }
 }
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <memory>
 #include <optional>
 #include <vector>
 
@@ -21,11 +22,17 @@ constexpr Index kSlabTokens = 512;
 template <class Real>
 class Carry {
  public:
-  explicit Carry(const Scan& s)
-      : h_(s.H, s.N * s.P), last_(s.H, s.dense ? s.N * s.P : s.R * s.N + s.P), angle_(s.H, s.S) {
+  Carry(const Scan& s, const Convolution& conv)
+      : h_(s.H, s.N * s.P),
+        last_(conv.K > 0 ? conv.K - 1 : s.H, conv.K > 0 ? conv.channels
+                                             : s.dense  ? s.N * s.P
+                                                        : s.R * s.N + s.P),
+        angle_(s.H, s.S) {
     constexpr Type kType = kTypeOf<Real>;
     state_.h = {h_.data, kType, {0, h_.stride, 1, s.P}};
-    if (s.dense) {
+    if (conv.K > 0) {
+      conv_ = {last_.data, kType, {0, last_.stride, 1}};
+    } else if (s.dense) {
       state_.write = {last_.data, kType, {0, last_.stride, 1, s.P}};
     } else {
       state_.angle = {angle_.data, Type::f64, {0, angle_.stride, 1}};
@@ -34,25 +41,27 @@ class Carry {
     }
   }
 
-  [[nodiscard]] StateRef state() const { return {&state_, 0}; }
+  [[nodiscard]] StateRef state() const { return {&state_, 0, &conv_}; }
 
  private:
   Buffer<Real> h_;
-  Buffer<Real> last_;  // what the second tap needs of the last token
+  Buffer<Real> last_;  // what the convolution or the second tap needs of the last tokens
   Buffer<double> angle_;
   State state_;
+  View conv_;
 };
 
 template <class Real>
 class Slab {
  public:
-  Slab(const Layer& layer, mc_path path, Index capacity)
+  Slab(const AnyLayer& layer, mc_path path, Index capacity)
       : layer_(layer),
-        scan_{layer.scan, path, true},
-        projections_(layer, capacity),
+        scan_{{layer.scan, layer.selection}, path, true},
+        projections_(scan_.is_mamba3() ? Projections<Real>::of_mamba3(layer, capacity)
+                                       : Projections<Real>::of_selective(layer, capacity)),
         io_(capacity, layer.d),
         y_(capacity, layer.out_proj.columns) {
-    projections_.bind(scan_, y_);
+    projections_->bind(scan_, y_);
   }
 
   [[nodiscard]] Index room() const { return io_.rows - tokens_; }
@@ -68,9 +77,9 @@ class Slab {
   // Computes the outputs of what was added, and leaves the slab empty.
   void flush() {
     const Matrix<Real> io = io_.row_range(0, tokens_), y = y_.row_range(0, tokens_);
-    projections_.compute(io);
+    projections_->compute(io, segments_);
     run_scan<Real>(scan_, segments_);
-    if (scan_.dense) projections_.gate(y);
+    projections_->finish(y);
     apply_linears({&layer_.out_proj}, y, io);
     for (std::size_t i = 0; i < segments_.size(); ++i) {
       write(io.row_range(segments_[i].begin, segments_[i].length), targets_[i]);
@@ -83,7 +92,7 @@ class Slab {
  private:
   const Layer& layer_;
   ScanCall scan_;
-  Projections<Real> projections_;
+  std::unique_ptr<Projections<Real>> projections_;
   Buffer<Real> io_;  // [tokens, d]: first the input, then the output
   Buffer<Real> y_;
   std::vector<Segment> segments_;
@@ -94,7 +103,7 @@ class Slab {
 }  // namespace
 
 template <class Real>
-void run_layer(const Layer& layer, mc_path path) {
+void run_layer(const AnyLayer& layer, mc_path path) {
   const Scan& scan = layer.scan;
   const Index tokens = std::max<Index>(scan.b * scan.T, 1);
   const Index slabs = divide_up(tokens, kSlabTokens);
@@ -104,9 +113,11 @@ void run_layer(const Layer& layer, mc_path path) {
   Index cuts = 0;
 
   for (Segment rest : sequences_of(scan)) {
+    rest.initial.conv = &layer.conv.initial;
+    rest.final.conv = &layer.conv.final;
     while (rest.length > slab.room()) {
       if (const Index room = slab.room(); room > 0) {
-        const StateRef carry = carries[cuts++ % 2].emplace(scan).state();
+        const StateRef carry = carries[cuts++ % 2].emplace(scan, layer.conv).state();
         slab.add({rest.batch, rest.begin, room, rest.initial, carry});
         rest = {rest.batch, rest.begin + room, rest.length - room, carry, rest.final};
       }
@@ -117,7 +128,7 @@ void run_layer(const Layer& layer, mc_path path) {
   slab.flush();
 }
 
-template void run_layer<float>(const Layer&, mc_path);
-template void run_layer<double>(const Layer&, mc_path);
+template void run_layer<float>(const AnyLayer&, mc_path);
+template void run_layer<double>(const AnyLayer&, mc_path);
 
 }  // namespace mambacheck::impl::cpu

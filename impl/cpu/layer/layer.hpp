@@ -1,13 +1,13 @@
-// The Mamba-3 layer, for every profile and path.
+// The layer, for every profile and path.
 #pragma once
 
 #include <mambacheck/abi.h>
 
-#include "common/problem.hpp"
+#include "common/selective.hpp"
 
 namespace mambacheck::impl::cpu {
 
 template <class Real>
-void run_layer(const Layer& layer, mc_path path);
+void run_layer(const AnyLayer& layer, mc_path path);
 
 }  // namespace mambacheck::impl::cpu

@@ -83,6 +83,26 @@ inline Real silu(Real x) {
   return x / (1 + exponential(-x));
 }
 
+// The sum of x^i / (2i + 1) over First <= i < End, divided by x^First.
+template <int First, int End, class Real>
+inline Real odd_reciprocals(Real x) {
+  constexpr auto kCoefficient = static_cast<Real>(1.0 / (2 * First + 1));
+  if constexpr (First + 1 == End) {
+    return kCoefficient;
+  } else {
+    return kCoefficient + x * odd_reciprocals<First + 1, End>(x);
+  }
+}
+
+// log(1 + e) is 2 atanh(e / (2 + e)), which keeps its relative accuracy however small e is.
+template <class Real>
+inline Real softplus(Real x) {
+  const Real e = exponential(-std::abs(x));
+  const Real twice = e / (1 + e / 2), square = twice * twice / 4;
+  const Real log = twice + twice * square * odd_reciprocals<1, (kIsDouble<Real> ? 17 : 8)>(square);
+  return (x > 0 ? x : 0) + log;
+}
+
 // For angles in [-pi, pi]. The angle is narrowed only after its quarter turns are taken out.
 template <class Real>
 inline void cos_and_sin(double angle, Real& cos, Real& sin) {

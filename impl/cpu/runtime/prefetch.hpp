@@ -17,15 +17,18 @@ class Prefetcher {
   }
 
   void add(const Slice& slice, Index rows, Index columns) {
-    if (slice.data == nullptr || slice.column_stride != 1) return;
+    if (slice.data == nullptr) return;
     const Index size = size_of(slice.type);
-    regions_.push_back({slice.data, slice.row_stride * size, columns * size, rows});
+    if (slice.column_stride == 1) {
+      regions_.push_back({slice.data, slice.row_stride * size, columns * size, rows});
+    } else if (slice.row_stride == 1) {
+      regions_.push_back({slice.data, slice.column_stride * size, rows * size, columns});
+    }
   }
 
-  // Asks for no more than arrives during one tile of a product, so that nothing waits for it.
-  void fetch_some() {
-    constexpr Index kBytes = 8 * Index{MC_VECTOR_BYTES};
-    for (Index fetched = 0; fetched < kBytes && next_ < regions_.size();) {
+  // By default no more than arrives during one tile of a product, so that nothing waits for it.
+  void fetch_some(Index bytes = 8 * Index{MC_VECTOR_BYTES}) {
+    for (Index fetched = 0; fetched < bytes && next_ < regions_.size();) {
       Region& region = regions_[next_];
       const char* row = region.data + --region.rows * region.stride;
       for (Index i = 0; i < region.bytes; i += kCacheLine) fetch(row + i);

@@ -1,5 +1,7 @@
 #include "cpu/runtime/transfer.hpp"
 
+#include <algorithm>
+
 #include "cpu/numeric/formats.hpp"
 #include "cpu/numeric/rows.hpp"
 #include "cpu/numeric/transpose.hpp"
@@ -52,19 +54,55 @@ void visit(const Slice& slice, Visitor visitor) {
   return visitor(typed<BFloat>(slice));
 }
 
+// Converting and transposing both vectorise, but only one after the other.
+template <class Real>
+bool needs_both(const Slice& slice, Matrix<Real> matrix) {
+  return slice.type != kTypeOf<Real> && slice.row_stride == 1 && slice.column_stride != 1 &&
+         matrix.rows >= kLanes<Real> && matrix.columns >= kLanes<Real>;
+}
+
+// Calls move(part of the slice, transposed; part of the matrix; memory of the former's shape).
+template <class Real, class Move>
+void in_squares(const Slice& slice, Matrix<Real> matrix, Move move) {
+  constexpr Index kSide = 32;
+  alignas(kCacheLine) Real square[kSide * kSide];
+  for (Index j = 0; j < matrix.columns; j += kSide) {
+    for (Index i = 0; i < matrix.rows; i += kSide) {
+      const Index rows = std::min(kSide, matrix.rows - i);
+      const Index columns = std::min(kSide, matrix.columns - j);
+      char* start = slice.data + (i + j * slice.column_stride) * size_of(slice.type);
+      move(Slice{start, slice.type, slice.column_stride, 1},
+           matrix.row_range(i, rows).column_range(j, columns),
+           Matrix<Real>{square, columns, rows, kSide});
+    }
+  }
+}
+
 }  // namespace
 
 template <class Real>
-void read(const Slice& from, Matrix<Real> to) {
+[[gnu::noinline]] void read(const Slice& from, Matrix<Real> to) {
   if (from.data == nullptr) return set_zero(to);
+  if (needs_both(from, to)) {
+    return in_squares(from, to, [](const Slice& source, Matrix<Real> part, Matrix<Real> square) {
+      read(source, square);
+      transpose(square, part);
+    });
+  }
   visit(from, [&](auto source) {
     copy(source, Strided<Real>{to.data, to.stride, 1}, to.rows, to.columns);
   });
 }
 
 template <class Real>
-void write(Matrix<Real> from, const Slice& to) {
+[[gnu::noinline]] void write(Matrix<Real> from, const Slice& to) {
   if (to.data == nullptr) return;
+  if (needs_both(to, from)) {
+    return in_squares(to, from, [](const Slice& target, Matrix<Real> part, Matrix<Real> square) {
+      transpose(part, square);
+      write(square, target);
+    });
+  }
   visit(to, [&](auto target) {
     copy(Strided<Real>{from.data, from.stride, 1}, target, from.rows, from.columns);
   });

@@ -1,5 +1,8 @@
 #include "cpu/scan/chunk.hpp"
 
+#include <algorithm>
+#include <utility>
+
 #include "cpu/numeric/functions.hpp"
 #include "cpu/numeric/rows.hpp"
 #include "cpu/runtime/transfer.hpp"
@@ -53,8 +56,12 @@ void Chunk<Real>::select(const TokenRange& range) {
 
 template <class Real>
 void Chunk<Real>::prepare(Head<Real>& head) {
-  prepare_weights(head.index);
-  prepare_keys(head);
+  if (scan_.is_mamba3()) {
+    prepare_weights(head.index);
+    prepare_keys(head);
+  } else {
+    prepare_mamba2(head);
+  }
   prepare_values(head);
 }
 
@@ -123,6 +130,27 @@ void Chunk<Real>::prepare_keys(Head<Real>& head) {
 }
 
 template <class Real>
+void Chunk<Real>::prepare_mamba2(const Head<Real>& head) {
+  read(series_of(scan_.dt, range_, head.index), dt_.column_range(0, tokens()));
+  const double A = head.A, bias = head.dt_bias;
+  double* dt = dt_.data;
+  Real* alpha = alpha_.data;
+  Real* gamma = gamma_.data;
+  for_padded<Real>(tokens(), [=](Index t) {
+    dt[t] = softplus(dt[t] + bias);
+    alpha[t] = exponential(static_cast<Real>(A * dt[t]));
+    gamma[t] = static_cast<Real>(dt[t]);
+  });
+  std::fill_n(tap_.data, tokens() + 1, Real{0});
+
+  const Index group = group_of(head.index);
+  keys_changed_ = std::exchange(group_, group) != group;
+  if (!keys_changed_) return;
+  read(tokens_of(scan_.B, range_, group), all_rows(B));
+  read(tokens_of(scan_.C, range_, group), all_rows(C));
+}
+
+template <class Real>
 void Chunk<Real>::prepare_values(const Head<Real>& head) {
   if (scan_.dense) {
     for (Index r = 0; r < rank(); ++r) {
@@ -146,14 +174,14 @@ void Chunk<Real>::last_unturned_B(const Head<Real>& head, Matrix<Real> to) const
 template <class Real>
 void Chunk<Real>::finish_rank(const Head<Real>& head, Index r, Matrix<Real> z) {
   const Index P = scan_.P, R = rank();
-  const Real skip = head.skip;
+  const Real* skip = head.skip.data;
   const Real* mimo_z = head.mimo_z[r];
   const Real* mimo_out = head.mimo_out[r];
   for (Index t = 0; t < tokens(); ++t) {
     const Real* input = x[t * R + r];
     Real* row = y[t * R + r];
     Real* sum = y[t * R];
-    if (present(scan_.D)) for_padded<Real>(P, [=](Index p) { row[p] += skip * input[p]; });
+    if (present(scan_.D)) for_padded<Real>(P, [=](Index p) { row[p] += skip[p] * input[p]; });
     if (present(scan_.norm)) rms_norm(row, head.norm.data, P, scan_.eps);
     if (present(scan_.z)) {
       const Real* gate = z[t];

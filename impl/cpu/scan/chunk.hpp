@@ -39,6 +39,9 @@ class Chunk {
   [[nodiscard]] Matrix<Real> all_rows(Matrix<Real> operand) const {
     return rows_of(operand, 0, tokens());
   }
+  // Mamba-2 has one tap, and the heads of a group have the very same B and C.
+  [[nodiscard]] bool has_two_taps() const { return scan_.is_mamba3(); }
+  [[nodiscard]] bool keys_changed() const { return keys_changed_; }
   [[nodiscard]] const Real* alpha() const { return alpha_.data; }
   [[nodiscard]] const Real* gamma() const { return gamma_.data; }
   // beta / alpha, with one more entry for the token after the chunk, or 0 if there is none.
@@ -60,12 +63,14 @@ class Chunk {
   [[nodiscard]] Index group_of(Index head) const { return head / (scan_.H / scan_.G); }
   void prepare_weights(Index head);
   void prepare_keys(Head<Real>& head);
+  void prepare_mamba2(const Head<Real>& head);
   void prepare_values(const Head<Real>& head);
   void finish_rank(const Head<Real>& head, Index r, Matrix<Real> z);
 
   const ScanCall& scan_;
   TokenRange range_{};
   Index group_ = -1;  // whose B and C have been read, or -1 before the first head
+  bool keys_changed_ = true;
   Phase<Real> phase_;
   Buffer<double> dt_;
   Buffer<Real> alpha_, gamma_, tap_;

@@ -1,6 +1,7 @@
 #include "cpu/scan/head.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 #include "cpu/numeric/rows.hpp"
 #include "cpu/runtime/transfer.hpp"
@@ -24,14 +25,23 @@ Head<Real>::Head(const Scan& scan)
       mimo_x(ones<Real>(scan.R, scan.P)),
       mimo_z(ones<Real>(scan.R, scan.P)),
       mimo_out(ones<Real>(scan.R, scan.P)),
+      skip(1, scan.P),
       norm(1, scan.P),
       angle(1, scan.S),
       h(scan.N, scan.P) {}
 
 template <class Real>
-void Head<Real>::read_parameters(const Scan& scan, Index head) {
+void Head<Real>::read_parameters(const ScanCall& scan, Index head) {
   index = head;
-  read<Real>(slice(scan.D, {head}, 0), {&skip, 1, 1, 1});
+  const bool one_skip = scan.D.stride[1] == 0;
+  read(slice(scan.D, {head}, 1), skip.column_range(0, one_skip ? 1 : scan.P));
+  if (one_skip) std::fill_n(skip.data + 1, scan.P - 1, skip.data[0]);
+  if (!scan.is_mamba3()) {
+    read<double>(slice(scan.selection.A, {head}, 0), {&A, 1, 1, 1});
+    read<double>(slice(scan.selection.dt_bias, {head}, 0), {&dt_bias, 1, 1, 1});
+    if (scan.selection.A_is_log) A = -std::exp(A);
+    return;
+  }
   read(slice(scan.B_bias, {head}, 1, 2), B_bias);
   read(slice(scan.C_bias, {head}, 1, 2), C_bias);
   if (present(scan.mimo_x)) read(slice(scan.mimo_x, {head}, 1, 2), mimo_x);

@@ -12,6 +12,7 @@ template <class Real>
 ParallelForm<Real>::ParallelForm(const Scan& scan, Index most_tokens)
     : C_transposed_(scan.N, most_tokens * scan.R),
       scores_(most_tokens * scan.R, most_tokens * scan.R),
+      masked_(scores_.rows, scores_.rows),
       decays_(1, scores_.rows),
       weighted_x_(scores_.rows, scan.P),
       token_of_(1, scores_.rows),
@@ -50,10 +51,11 @@ void ParallelForm<Real>::apply_mask(const Chunk<Real>& chunk) {
     const Real alpha = chunk.alpha()[t], gamma = chunk.gamma()[t];
     const Real both_taps = gamma + chunk.tap()[t + 1];
     for (Index r = 0; r < R; ++r) {
-      Real* scores = scores_[t * R + r];
+      const Real* scores = scores_[t * R + r];
+      Real* masked = masked_[t * R + r];
       for_padded<Real>(rows, [=](Index i) {
         const Real later = both_taps * decays[i];
-        scores[i] *= token_of[i] > token ? later : gamma;
+        masked[i] = scores[i] * (token_of[i] > token ? later : gamma);
       });
     }
     scale_rows(chunk.rows_of(chunk.x, t), both_taps * decays[rows - 1],
@@ -66,10 +68,10 @@ template <class Real>
 void ParallelForm<Real>::advance(Chunk<Real>& chunk, Matrix<Real> h) {
   const Matrix<Real> y = chunk.all_rows(chunk.y);
   Prefetcher* prefetcher = &chunk.prefetcher;
-  compute_scores(chunk);
+  if (chunk.keys_changed()) compute_scores(chunk);
   apply_mask(chunk);
   multiply(plain(chunk.C), h, y, {}, prefetcher);
-  multiply(transposed(scores_, visible_.data()), chunk.all_rows(chunk.x), y, {y, decays_.data, 1},
+  multiply(transposed(masked_, visible_.data()), chunk.all_rows(chunk.x), y, {y, decays_.data, 1},
            prefetcher);
   multiply(transposed(chunk.B), chunk.all_rows(weighted_x_), h, {h, decays_.data + y.rows - 1},
            prefetcher);

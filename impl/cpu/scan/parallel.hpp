@@ -26,7 +26,8 @@ class ParallelForm {
 
   // With M = tokens * R, the chunk's rows:
   Buffer<Real> C_transposed_;   // [N,M]
-  Buffer<Real> scores_;         // [M,M]: what a row gives to each row of the same or a later token
+  Buffer<Real> scores_;         // [M,M]: B C'
+  Buffer<Real> masked_;         // [M,M]: what a row gives to each row of the same or a later token
   Buffer<Real> decays_;         // [1,M]: from before the chunk to each row
   Buffer<Real> weighted_x_;     // [M,P]: as it reaches the end of the chunk
   Buffer<Real> token_of_;       // [1,M]

@@ -21,8 +21,9 @@ void RecurrentForm<Real>::advance(Chunk<Real>& chunk, Matrix<Real> h) {
 
   for (Index t = 0; t < chunk.tokens(); ++t) {
     const Real alpha = chunk.alpha()[t];
-    const Index earlier = t > 0 ? 1 : 0;  // the first token's second tap is in h already
-    if (t > 0) weigh(t - 1, alpha * chunk.tap()[t], 0);
+    // The first token's second tap is in h already.
+    const Index earlier = t > 0 && chunk.has_two_taps() ? 1 : 0;
+    if (earlier > 0) weigh(t - 1, alpha * chunk.tap()[t], 0);
     weigh(t, chunk.gamma()[t], earlier);
     update(alpha, t - earlier, 1 + earlier);
     multiply(plain(chunk.rows_of(chunk.C, t)), h, chunk.rows_of(chunk.y, t), {}, &chunk.prefetcher);

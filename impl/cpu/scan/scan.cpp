@@ -5,6 +5,7 @@
 #include "common/bind.hpp"
 #include "cpu/runtime/threads.hpp"
 #include "cpu/runtime/transfer.hpp"
+#include "cpu/scan/mamba1.hpp"
 #include "cpu/scan/parallel.hpp"
 #include "cpu/scan/recurrent.hpp"
 #include "cpu/scan/state.hpp"
@@ -74,7 +75,9 @@ std::vector<Segment> sequences_of(const Scan& scan) {
 
 template <class Real>
 void run_scan(const ScanCall& scan, std::span<const Segment> segments) {
-  if (scan.path == MC_PARALLEL) {
+  if (scan.selection.generation == Generation::mamba1) {
+    run_mamba1_scan<Real>(scan, segments);
+  } else if (scan.path == MC_PARALLEL) {
     run_workers<Real, ChunkWorker<Real, ParallelForm<Real>>>(scan, segments);
   } else if (DirectStep<Real>::applies(scan)) {
     run_workers<Real, StepWorker<Real>>(scan, segments);

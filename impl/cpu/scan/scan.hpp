@@ -1,4 +1,4 @@
-// The Mamba-3 scan, for every profile and path.
+// The scan, for every profile and path.
 #pragma once
 
 #include <mambacheck/abi.h>
@@ -6,12 +6,14 @@
 #include <span>
 #include <vector>
 
-#include "common/problem.hpp"
+#include "common/selective.hpp"
 #include "cpu/runtime/matrix.hpp"
 
 namespace mambacheck::impl::cpu {
 
-struct ScanCall : Scan {
+struct ScanCall : AnyScan {
+  [[nodiscard]] bool is_mamba3() const { return selection.generation == Generation::mamba3; }
+
   mc_path path;
   bool lam_is_logit;  // a dense layer's is, as 1 - lam would cancel
 };
@@ -20,6 +22,7 @@ struct ScanCall : Scan {
 struct StateRef {
   const State* tensors;
   Index index;
+  const View* conv = nullptr;  // in a layer: the last inputs of its convolution
 };
 
 // Consecutive tokens of one sequence, and the states before and after them. It may be empty.

@@ -30,14 +30,17 @@ DirectStep<Real>::DirectStep(const Scan& scan)
 template <class Real>
 void DirectStep<Real>::advance(Chunk<Real>& chunk, const Head<Real>& head, const Segment& segment) {
   const Real alpha = chunk.alpha()[0];
-  read_previous_token(segment.initial, head, alpha * chunk.tap()[0], chunk.rows_of(B_, 0),
-                      chunk.rows_of(weighted_x_, 0));
-  scale_rows(chunk.B, Real{1}, chunk.rows_of(B_, 1));
-  scale_rows(chunk.x, chunk.gamma()[0], chunk.rows_of(weighted_x_, 1));
+  const Index earlier = chunk.has_two_taps() ? 1 : 0;
+  if (earlier > 0) {
+    read_previous_token(segment.initial, head, alpha * chunk.tap()[0], chunk.rows_of(B_, 0),
+                        chunk.rows_of(weighted_x_, 0));
+  }
+  scale_rows(chunk.B, Real{1}, chunk.rows_of(B_, earlier));
+  scale_rows(chunk.x, chunk.gamma()[0], chunk.rows_of(weighted_x_, earlier));
 
   const Matrix<Real> before = callers_h<Real>(scan_, segment.initial, head.index).value();
   const Matrix<Real> after = callers_h<Real>(scan_, segment.final, head.index).value();
-  multiply(transposed(weighted_x_), B_, after, {before, &alpha});
+  multiply(transposed(weighted_x_), chunk.rows_of(B_, 0, 1 + earlier), after, {before, &alpha});
   dot_rows(chunk.C, after, chunk.y);
 }
 

@@ -1,50 +1,50 @@
-#include "cpu/layer/projections.hpp"
-
+// From a Mamba-3 layer's input to the operands of its scan.
 #include <algorithm>
 #include <cmath>
 #include <utility>
 
 #include "cpu/layer/linear.hpp"
+#include "cpu/layer/projections.hpp"
 #include "cpu/numeric/functions.hpp"
 #include "cpu/numeric/rows.hpp"
-#include "cpu/runtime/threads.hpp"
 #include "cpu/runtime/transfer.hpp"
 
 namespace mambacheck::impl::cpu {
 namespace {
 
 constexpr double kSlowestDecay = 1e-4;
-// An element of a norm or a gate takes about as long as so many multiply-adds.
-constexpr Index kElementCost = 32;
-
-double softplus(double x) { return std::max(x, 0.0) + std::log1p(std::exp(-std::abs(x))); }
 
 double heavy_tailed(double x) { return x >= 0 ? 1 + x : 1 / (1 - x); }
 
 template <class Real>
-Buffer<Real> read_vector(const View& view, Index size) {
-  Buffer<Real> vector(present(view) ? 1 : 0, size);
-  read(slice(view, {}, 0), vector);
-  return vector;
-}
+class Mamba3Projections final : public Projections<Real> {
+ public:
+  Mamba3Projections(const Layer& layer, Index most_tokens);
 
-template <class Body>
-void for_each_token(Index tokens, Index elements, const Body& body) {
-  constexpr Index kBatch = 8;
-  const Index threads = threads_for(tokens * elements * kElementCost);
-  share_tasks(divide_up(tokens, kBatch), threads, [&](Tasks& tasks) {
-    while (const auto task = tasks.next()) {
-      const Index end = std::min(tokens, (*task + 1) * kBatch);
-      for (Index t = *task * kBatch; t < end; ++t) body(t);
-    }
-  });
-}
+  void bind(Scan& s, Matrix<Real> y) const override;
+  void compute(Matrix<Real> input, std::span<const Segment> /*segments*/) override;
+  // Applies the gate that a dense scan lacks.
+  void finish(Matrix<Real> y) const override;
 
-}  // namespace
+ private:
+  // Where each operand starts in a token's row.
+  struct Columns {
+    Index z, x, B, C, dt, adt, lam, angle, end;
+  };
+  static Columns columns_of(const Layer& layer);
+
+  void activate(Real* row) const;
+
+  const Layer& layer_;
+  Columns columns_;
+  Buffer<Real> rows_;
+  Buffer<Real> input_norm_, B_norm_, C_norm_;
+  Buffer<double> dt_bias_, A_log_;
+};
 
 // In the order of the linear maps' results. A dense layer projects no decay, so that comes last.
 template <class Real>
-typename Projections<Real>::Columns Projections<Real>::columns_of(const Layer& layer) {
+typename Mamba3Projections<Real>::Columns Mamba3Projections<Real>::columns_of(const Layer& layer) {
   const Scan& s = layer.scan;
   const Index values = layer.out_proj.columns, keys = s.G * s.R * s.N;
   Columns c{};
@@ -62,7 +62,7 @@ typename Projections<Real>::Columns Projections<Real>::columns_of(const Layer& l
 }
 
 template <class Real>
-Projections<Real>::Projections(const Layer& layer, Index most_tokens)
+Mamba3Projections<Real>::Mamba3Projections(const Layer& layer, Index most_tokens)
     : layer_(layer),
       columns_(columns_of(layer)),
       rows_(most_tokens, columns_.end),
@@ -73,7 +73,7 @@ Projections<Real>::Projections(const Layer& layer, Index most_tokens)
       A_log_(read_vector<double>(layer.A_log, layer.scan.H)) {}
 
 template <class Real>
-void Projections<Real>::bind(Scan& s, Matrix<Real> y) const {
+void Mamba3Projections<Real>::bind(Scan& s, Matrix<Real> y) const {
   const auto view = [&](Index column, Index third, Index fourth = 0, Index fifth = 0) {
     return View{rows_.data + column, kTypeOf<Real>, {0, rows_.stride, third, fourth, fifth}};
   };
@@ -97,17 +97,17 @@ void Projections<Real>::bind(Scan& s, Matrix<Real> y) const {
 }
 
 template <class Real>
-void Projections<Real>::activate(Real* row) const {
+void Mamba3Projections<Real>::activate(Real* row) const {
   const Scan& s = layer_.scan;
   for (Index i = 0; i < s.G * s.R; ++i) {
     rms_norm(row + columns_.B + i * s.N, B_norm_.data, s.N, s.eps);
     rms_norm(row + columns_.C + i * s.N, C_norm_.data, s.N, s.eps);
   }
-  const auto decay_map = layer_.softplus_decay ? softplus : heavy_tailed;
+  const auto decay_map = layer_.softplus_decay ? softplus<double> : heavy_tailed;
   for (Index h = 0; h < s.H; ++h) {
     Real& dt = row[columns_.dt + h];
     Real& adt = row[columns_.adt + h];
-    const double step = softplus(s.dense ? dt : dt + dt_bias_.data[h]);
+    const double step = softplus<double>(s.dense ? dt : dt + dt_bias_.data[h]);
     const double rate =
         s.dense ? std::exp(A_log_.data[h]) : std::max(decay_map(adt), kSlowestDecay);
     dt = static_cast<Real>(step);
@@ -116,7 +116,7 @@ void Projections<Real>::activate(Real* row) const {
 }
 
 template <class Real>
-void Projections<Real>::compute(Matrix<Real> input) {
+void Mamba3Projections<Real>::compute(Matrix<Real> input, std::span<const Segment> /*segments*/) {
   const Layer& l = layer_;
   const Matrix<Real> rows = rows_.row_range(0, input.rows);
   if (l.scan.dense) {
@@ -132,7 +132,8 @@ void Projections<Real>::compute(Matrix<Real> input) {
 }
 
 template <class Real>
-void Projections<Real>::gate(Matrix<Real> y) const {
+void Mamba3Projections<Real>::finish(Matrix<Real> y) const {
+  if (!layer_.scan.dense) return;
   for_each_token(y.rows, y.columns, [&](Index t) {
     const Real* z = rows_[t] + columns_.z;
     Real* row = y[t];
@@ -140,7 +141,16 @@ void Projections<Real>::gate(Matrix<Real> y) const {
   });
 }
 
-template class Projections<float>;
-template class Projections<double>;
+}  // namespace
+
+template <class Real>
+std::unique_ptr<Projections<Real>> Projections<Real>::of_mamba3(const AnyLayer& layer,
+                                                                Index most_tokens) {
+  return std::make_unique<Mamba3Projections<Real>>(layer, most_tokens);
+}
+
+template std::unique_ptr<Projections<float>> Projections<float>::of_mamba3(const AnyLayer&, Index);
+template std::unique_ptr<Projections<double>> Projections<double>::of_mamba3(const AnyLayer&,
+                                                                             Index);
 
 }  // namespace mambacheck::impl::cpu
