@@ -43,12 +43,15 @@ def contests_of(group: str, plugin: Plugin, ggmls: dict[str, Ggml]) -> Iterator[
     elif group == "mamba2":
         for second in ((1, 2048, 24, 128, 64, 1), (3, 333, 14, 70, 45, 2), (1, 1, 24, 128, 64, 1)):
             yield from contests.mamba2_scans(plugin, ggmls, *second)
+    elif group == "backward":
+        for third in ((2048, 24, 128, 64, 1), (512, 24, 128, 64, 4), (999, 7, 70, 45, 3)):
+            yield from contests.backward(plugin, *third)
     else:
         yield from contests.layers(plugin, 256, 768)
 
 
 def main() -> None:
-    groups = ["mamba1", "mamba2", "layers"]
+    groups = ["mamba1", "mamba2", "layers", "backward"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("library", type=Path, help="the path of libmambacheck_cpu.so")
     parser.add_argument("--ggml", type=Path, nargs="+", default=[], help="paths of libggml-cpu.so")

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 import torch
+import truth
 from ggml import Ggml
 from plugin import Plugin, Tensors
 from transformers.models.mamba import modeling_mamba as mamba1
@@ -94,3 +95,32 @@ def layers(plugin: Plugin, T: int, d: int) -> Iterator[Contest]:
         ours = bind(plugin, f"mamba{generation}", inputs, {"out": x}, "layer")
         name = f"Mamba-{generation} layer, 1 x {T}, d {d}"
         yield Contest(name, "transformers", ours, [giving(partial(mixer, x))])
+
+
+def backward(plugin: Plugin, T: int, H: int, N: int, P: int, R: int) -> Iterator[Contest]:
+    name = f"Mamba-3 backward, 1 x {T}, H {H}, N {N}, P {P}, R {R}"
+    rank = (R,) if R > 1 else ()
+    shapes = {
+        **dict.fromkeys(("Q", "K"), (1, T, *rank, 1, N)),
+        **dict.fromkeys(("Q_bias", "K_bias"), (H, *rank, N)),
+        **dict.fromkeys(("V", "Z"), (1, T, H, P)),
+        **dict.fromkeys(("MIMO_V", "MIMO_Z", "MIMO_Out") if rank else (), (H, R, P)),
+        "Trap": (1, H, T),
+        "Angles": (1, T, H, N // 4),
+        "D": (H,),
+    }
+    inputs = {key: torch.randn(shape) for key, shape in shapes.items()}
+    inputs |= {"DT": 0.5 * torch.rand(1, H, T), "ADT": -0.1 * torch.rand(1, H, T)}
+    grad_out = torch.randn(1, T, H, P)
+    wanted = {f"grad_{key}": tensor for key, tensor in inputs.items()}
+    leaves = {key: tensor.clone().requires_grad_() for key, tensor in inputs.items()}
+
+    # Autograd is timed without its forward pass, although our call repeats ours.
+    def autograd(chunk: int) -> Call:
+        out = truth.scan_output(leaves, torch.float32, chunk)[None]
+        sources = list(leaves.values())
+        gradients = partial(torch.autograd.grad, out, sources, grad_out, retain_graph=True)
+        return lambda: dict(zip(wanted, gradients(), strict=True))
+
+    ours = bind(plugin, "mamba3", inputs | {"grad_out": grad_out}, wanted)
+    yield Contest(name, "autograd", ours, [autograd(rows // R) for rows in (64, 128)])

@@ -1,12 +1,13 @@
-"""A scan's output for its last sequence, in f64, to measure errors against."""
+"""A scan's output for its last sequence, by chunks in PyTorch.
+
+In f64 errors are measured against it. In f32 it is the forward pass that autograd is timed on.
+"""
 
 import math
 
 import torch
 from plugin import Tensors
 from torch.nn.functional import pad, silu
-
-CHUNK = 256
 
 
 def last_sequence(inputs: Tensors) -> slice:
@@ -34,11 +35,12 @@ def recurrence(
     own: torch.Tensor,
     total: torch.Tensor,
     state: torch.Tensor,
+    chunk: int,
 ) -> torch.Tensor:
     """y [H,T,R,P]. A write weighs `own` in its token's output, and `total` in later ones."""
     outputs = []
     for q, k, v, a, now, later in zip(
-        *(t.split(CHUNK, dim=1) for t in (queries, keys, x, adt, own, total)), strict=True
+        *(t.split(chunk, dim=1) for t in (queries, keys, x, adt, own, total)), strict=True
     ):
         sums = a.cumsum(1)
         mix = ((sums[:, :, None] - sums[:, None]).exp() * later[:, None]).tril(-1)
@@ -51,17 +53,19 @@ def recurrence(
     return torch.cat(outputs, 1)
 
 
-def scan_output(inputs: Tensors) -> torch.Tensor:
+def scan_output(
+    inputs: Tensors, dtype: torch.dtype = torch.float64, chunk: int = 256
+) -> torch.Tensor:
     """[T,H,P]"""
     tokens, mimo = last_sequence(inputs), "MIMO_V" in inputs
     heads, width = inputs["V"].shape[2:]
     size = inputs["K"].shape[-1]
-    dt, adt, trap = (inputs[name][-1, :, tokens].double() for name in ("DT", "ADT", "Trap"))
+    dt, adt, trap = (inputs[name][-1, :, tokens].to(dtype) for name in ("DT", "ADT", "Trap"))
     v, z, angles = (
-        inputs[name][-1, tokens].double().transpose(0, 1) for name in ("V", "Z", "Angles")
+        inputs[name][-1, tokens].to(dtype).transpose(0, 1) for name in ("V", "Z", "Angles")
     )
     mimo_x, mimo_z, mimo_out = (
-        inputs.get(name, v.new_ones(heads, 1, width)).double()[:, None]
+        inputs.get(name, v.new_ones(heads, 1, width)).to(dtype)[:, None]
         for name in ("MIMO_V", "MIMO_Z", "MIMO_Out")
     )
     phase = (math.pi * angles.tanh() * dt[..., None]).cumsum(1)
@@ -69,7 +73,7 @@ def scan_output(inputs: Tensors) -> torch.Tensor:
     state = v.new_zeros(heads, width, size)
     if "Input_SSM_State" in inputs:
         angle, ssm, old_key, old_v = (
-            inputs[f"Input_{name}_State"][-1].double() for name in ("Angle", "SSM", "K", "V")
+            inputs[f"Input_{name}_State"][-1].to(dtype) for name in ("Angle", "SSM", "K", "V")
         )
         phase += angle[:, None]
         old_x = old_v[:, None] * mimo_x[:, 0]
@@ -77,14 +81,14 @@ def scan_output(inputs: Tensors) -> torch.Tensor:
         state = ssm + previous[:, 0, None, None] * write
 
     def prepared(name: str) -> torch.Tensor:
-        raw = inputs[name][-1, tokens].double()
+        raw = inputs[name][-1, tokens].to(dtype)
         groups = (raw if mimo else raw[:, None]).permute(2, 0, 1, 3)
         bias = inputs[f"{name}_bias"].reshape(heads, 1, -1, size)
         return turned(groups.repeat_interleave(heads // len(groups), 0) + bias, phase, mimo)
 
     x = v[:, :, None] * mimo_x
     total = own + pad(previous[:, 1:], (0, 1))
-    y = recurrence(prepared("Q"), prepared("K"), x, adt, own, total, state)
+    y = recurrence(prepared("Q"), prepared("K"), x, adt, own, total, state, chunk)
     y += inputs["D"][:, None, None, None] * x
     return (y * silu(z[:, :, None] * mimo_z) * mimo_out).sum(2).transpose(0, 1)
 

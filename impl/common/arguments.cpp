@@ -35,14 +35,26 @@ Type type_of(const char* name, DLDataType dtype, bool integer) {
   invalid(name, "must be f64, f32, f16 or bf16");
 }
 
+std::string gradient_name(const char* name) { return std::string("grad_").append(name); }
+
 std::span<const std::int64_t> shape_of(const DLTensor& tensor) {
   return {tensor.shape, static_cast<std::size_t>(std::max(tensor.ndim, 0))};
 }
 
 }  // namespace
 
+Arguments Arguments::differentiated(const Arguments& gradients,
+                                    std::vector<const DLTensor*>& bound) const {
+  Arguments result = *this;
+  result.gradients_ = &gradients;
+  result.bound_ = &bound;
+  return result;
+}
+
 const DLTensor* Arguments::find(const char* name) const {
-  return mc_find(tensors_.data(), tensors_.size(), name);
+  const DLTensor* tensor = mc_find(tensors_.data(), tensors_.size(), name);
+  if (tensor != nullptr || gradients_ == nullptr) return tensor;
+  return gradients_->find(gradient_name(name).c_str());
 }
 
 const DLTensor& Arguments::get(const char* name) const {
@@ -85,7 +97,12 @@ View Arguments::bind(const char* name, Axes axes, bool integer) const {
   return view;
 }
 
-View Arguments::required(const char* name, Axes axes) const { return bind(name, axes, false); }
+View Arguments::required(const char* name, Axes axes) const {
+  if (gradients_ == nullptr) return bind(name, axes, false);
+  const std::string gradient = gradient_name(name);
+  bound_->push_back(gradients_->find(gradient.c_str()));
+  return gradients_->optional(gradient.c_str(), axes);
+}
 
 View Arguments::optional(const char* name, Axes axes) const {
   return has(name) ? required(name, axes) : View{};

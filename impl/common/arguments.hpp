@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <initializer_list>
 #include <span>
+#include <vector>
 
 #include "common/problem.hpp"
 
@@ -23,6 +24,11 @@ class Arguments {
   Arguments(const mc_tensor* tensors, std::size_t count, DLDeviceType device)
       : tensors_(tensors, count), device_(device) {}
 
+  // These arguments, but with each float view replaced by that of its gradient among `gradients`,
+  // which is always optional. The gradients that get bound are added to `bound`.
+  [[nodiscard]] Arguments differentiated(const Arguments& gradients,
+                                         std::vector<const DLTensor*>& bound) const;
+
   [[nodiscard]] const DLTensor* find(const char* name) const;
   [[nodiscard]] bool has(const char* name) const { return find(name) != nullptr; }
   [[nodiscard]] std::span<const std::int64_t> shape(const char* name, int rank) const;
@@ -37,6 +43,8 @@ class Arguments {
 
   std::span<const mc_tensor> tensors_;
   DLDeviceType device_;
+  const Arguments* gradients_ = nullptr;
+  std::vector<const DLTensor*>* bound_ = nullptr;
 };
 
 }  // namespace mambacheck::impl

@@ -1,9 +1,11 @@
 #include "common/selective.hpp"
 
 #include <algorithm>
+#include <span>
 #include <string>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 #include "common/bind_parts.hpp"
 
@@ -157,6 +159,36 @@ AnyLayer bind_any_layer(const mc_call& call, DLDeviceType device) {
   conv.initial = in.optional("initial_conv", history);
   conv.final = out.optional("final_conv", history);
   return layer;
+}
+
+bool is_backward(const mc_call& call) {
+  return mc_find(call.inputs, call.input_count, "grad_out") != nullptr;
+}
+
+Backward bind_backward(const mc_call& call, DLDeviceType device) {
+  if (call.op != MC_SCAN || generation_of(call) == Generation::mamba1) {
+    throw Refusal(MC_UNSUPPORTED, "only the scans of Mamba-2 and Mamba-3 have a backward kernel");
+  }
+  require(is_backward(call), "tensor 'grad_out' is missing");
+  const Arguments in(call.inputs, call.input_count, device);
+  const Arguments out(call.outputs, call.output_count, device);
+  const Arguments none(nullptr, 0, device);
+  std::vector<const DLTensor*> bound;
+  const Arguments wanted = in.differentiated(out, bound);
+  Backward backward = {bind_any_scan(call, in, none.differentiated(none, bound)),
+                       bind_any_scan(call, wanted, none.differentiated(in, bound))};
+  const Scan& s = backward.scan;
+  // Without a gate it is unused, and its gradient is zero.
+  backward.gradient.mimo_z = wanted.optional("MIMO_Z", {{s.H, 0}, {s.R, 1}, {s.P, 2}});
+
+  constexpr std::size_t kPrefix = std::string_view("grad_").size();
+  for (const mc_tensor& output : std::span(call.outputs, call.output_count)) {
+    if (std::ranges::count(bound, &output.view) == 0 || !in.has(output.name + kPrefix)) {
+      throw Refusal(MC_INVALID, std::string("tensor '") + output.name +
+                                    "' is not the gradient of one of the scan's inputs");
+    }
+  }
+  return backward;
 }
 
 }  // namespace mambacheck::impl

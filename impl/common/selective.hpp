@@ -44,4 +44,13 @@ struct AnyLayer : Layer {
 AnyScan bind_any_scan(const mc_call& call, DLDeviceType device);
 AnyLayer bind_any_layer(const mc_call& call, DLDeviceType device);
 
+// A backward call. Each view of `gradient` is that of the same view of `scan`: given for the output
+// and the final state, and wanted for the rest. Any but the output's may be absent.
+struct Backward {
+  AnyScan scan, gradient;
+};
+
+bool is_backward(const mc_call& call);
+Backward bind_backward(const mc_call& call, DLDeviceType device);
+
 }  // namespace mambacheck::impl

@@ -20,6 +20,8 @@ function(mc_cpu_module isa vector_bytes)
   set(target mambacheck_cpu_${isa})
   add_library(${target} MODULE
     module.cpp
+    backward/backward.cpp backward/form.cpp backward/keys.cpp backward/states.cpp
+    backward/steps.cpp backward/values.cpp
     layer/convolution.cpp layer/layer.cpp layer/linear.cpp layer/mamba3.cpp layer/selective.cpp
     numeric/dots.cpp numeric/gemm.cpp numeric/tiles.cpp numeric/transpose.cpp
     runtime/threads.cpp runtime/transfer.cpp

@@ -3,6 +3,7 @@
 
 #include "common/bind.hpp"
 #include "common/selective.hpp"
+#include "cpu/backward/backward.hpp"
 #include "cpu/layer/layer.hpp"
 #include "cpu/runtime/threads.hpp"
 #include "cpu/scan/scan.hpp"
@@ -12,7 +13,9 @@ namespace {
 
 mc_status supports(void* /*context*/, const mc_call* call, mc_traits* traits, mc_message* why) {
   return guarded(why, [&] {
-    if (call->op == MC_SCAN) {
+    if (is_backward(*call)) {
+      bind_backward(*call, kDLCPU);
+    } else if (call->op == MC_SCAN) {
       bind_any_scan(*call, kDLCPU);
     } else {
       bind_any_layer(*call, kDLCPU);
@@ -46,8 +49,17 @@ mc_status run(void* /*context*/, const mc_call* call, mc_message* why) {
   });
 }
 
+mc_status backward(void* /*context*/, const mc_call* call, mc_message* why) {
+  return guarded(why, [&] {
+    require_data(*call);
+    const FlushDenormals mode;
+    (call->precision == MC_F64 ? run_backward<double>
+                               : run_backward<float>)(bind_backward(*call, kDLCPU));
+  });
+}
+
 constexpr mc_backend kBackend = {
-    MC_ABI_VERSION, "cpu (" MC_CPU_ISA ")", {kDLCPU, 0}, nullptr, supports, run, nullptr};
+    MC_ABI_VERSION, "cpu (" MC_CPU_ISA ")", {kDLCPU, 0}, nullptr, supports, run, backward};
 
 }  // namespace
 }  // namespace mambacheck::impl::cpu

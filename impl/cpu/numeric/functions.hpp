@@ -78,6 +78,18 @@ inline Real sigmoid(Real x) {
   return 1 / (1 + exponential(-x));
 }
 
+// sigmoid(x) and sigmoid(-x), from one exponential.
+template <class Real>
+struct Sigmoids {
+  Real value, rest;
+};
+
+template <class Real>
+inline Sigmoids<Real> sigmoids(Real x) {
+  const Real e = exponential(-std::abs(x)), larger = 1 / (1 + e), smaller = e * larger;
+  return {x > 0 ? larger : smaller, x > 0 ? smaller : larger};
+}
+
 template <class Real>
 inline Real silu(Real x) {
   return x / (1 + exponential(-x));

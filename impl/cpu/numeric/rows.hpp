@@ -49,6 +49,22 @@ inline void add_rows(Matrix<Real> a, Matrix<Real> b, Matrix<Real> to) {
   }
 }
 
+template <class Real>
+inline Real sum_of(const Real* row, Index count) {
+  Real sum = 0;
+#pragma omp simd reduction(+ : sum)
+  for (Index i = 0; i < count; ++i) sum += row[i];
+  return sum;
+}
+
+template <class Real>
+inline Real dot(const Real* a, const Real* b, Index count) {
+  Real sum = 0;
+#pragma omp simd reduction(+ : sum)
+  for (Index i = 0; i < count; ++i) sum += a[i] * b[i];
+  return sum;
+}
+
 template <class Wide, class Real>
 Wide inverse_rms(const Real* row, Index count, double eps) {
   Wide sum = 0;

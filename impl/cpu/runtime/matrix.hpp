@@ -28,6 +28,7 @@ struct Matrix {
   [[nodiscard]] Matrix column_range(Index first, Index count) const {
     return {data + first, rows, count, stride};
   }
+  [[nodiscard]] Matrix upside_down() const { return {(*this)[rows - 1], rows, columns, -stride}; }
   [[nodiscard]] Matrix every_nth_row(Index first, Index step) const {
     return {(*this)[first], rows / step, columns, stride * step};
   }

@@ -59,6 +59,11 @@ inline Slice slice(const View& view, std::initializer_list<Index> at, int axis) 
   return slice(view, at, axis, axis);
 }
 
+template <class T>
+Slice slice_of(Matrix<T> matrix) {
+  return {reinterpret_cast<char*>(matrix.data), kTypeOf<T>, matrix.stride, 1};
+}
+
 // An absent tensor reads as zeros, and ignores what is written.
 template <class Real>
 void read(const Slice& from, Matrix<Real> to);

@@ -8,26 +8,6 @@
 #include "cpu/runtime/transfer.hpp"
 
 namespace mambacheck::impl::cpu {
-namespace {
-
-// A row for each token, of a tensor [b,T,H,R,*] or [b,T,G,R,*].
-Slice tokens_of(const View& view, const TokenRange& range, Index head_or_group, Index r = 0) {
-  return slice(view, {range.batch, range.begin, head_or_group, r}, 1, 4);
-}
-
-Slice gates_of(const Scan& scan, const TokenRange& range, Index head) {
-  return slice(scan.z, {range.batch, range.begin, head}, 1, 3);
-}
-
-// One row of tokens, of a tensor [b,T,H].
-Slice series_of(const View& view, const TokenRange& range, Index head) {
-  return slice(view, {range.batch, range.begin, head}, 1);
-}
-
-// Of x and out: the other profiles spread x over the ranks, and sum them for out.
-Index stored_ranks(const Scan& scan) { return scan.dense ? scan.R : 1; }
-
-}  // namespace
 
 template <class Real>
 Chunk<Real>::Chunk(const ScanCall& scan, Index most_tokens)

@@ -2,10 +2,12 @@
 // one head's operands for a few tokens, and from its results to the caller's output.
 #pragma once
 
+#include <algorithm>
 #include <vector>
 
 #include "cpu/runtime/matrix.hpp"
 #include "cpu/runtime/prefetch.hpp"
+#include "cpu/runtime/transfer.hpp"
 #include "cpu/scan/head.hpp"
 #include "cpu/scan/phase.hpp"
 #include "cpu/scan/scan.hpp"
@@ -16,6 +18,30 @@ struct TokenRange {
   Index batch, begin, count;
   bool ends_segment;
 };
+
+// The chunk that follows so many tokens of the segment.
+inline TokenRange range_at(const Segment& segment, Index done, Index most_tokens) {
+  const Index count = std::min(most_tokens, segment.length - done);
+  return {segment.batch, segment.begin + done, count, done + count == segment.length};
+}
+
+// A row for each token, of a tensor [b,T,H,R,*] or [b,T,G,R,*].
+inline Slice tokens_of(const View& view, const TokenRange& range, Index head_or_group,
+                       Index r = 0) {
+  return slice(view, {range.batch, range.begin, head_or_group, r}, 1, 4);
+}
+
+inline Slice gates_of(const Scan& scan, const TokenRange& range, Index head) {
+  return slice(scan.z, {range.batch, range.begin, head}, 1, 3);
+}
+
+// One row of tokens, of a tensor [b,T,H].
+inline Slice series_of(const View& view, const TokenRange& range, Index head) {
+  return slice(view, {range.batch, range.begin, head}, 1);
+}
+
+// Of x and out: the other profiles spread x over the ranks, and sum them for out.
+inline Index stored_ranks(const Scan& scan) { return scan.dense ? scan.R : 1; }
 
 template <class Real>
 class Chunk {
@@ -39,6 +65,10 @@ class Chunk {
   [[nodiscard]] Matrix<Real> all_rows(Matrix<Real> operand) const {
     return rows_of(operand, 0, tokens());
   }
+  [[nodiscard]] Matrix<Real> rank_rows(Matrix<Real> operand, Index r) const {
+    return all_rows(operand).every_nth_row(r, rank());
+  }
+  [[nodiscard]] Index group_of(Index head) const { return head / (scan_.H / scan_.G); }
   // Mamba-2 has one tap, and the heads of a group have the very same B and C.
   [[nodiscard]] bool has_two_taps() const { return scan_.is_mamba3(); }
   [[nodiscard]] bool keys_changed() const { return keys_changed_; }
@@ -46,6 +76,12 @@ class Chunk {
   [[nodiscard]] const Real* gamma() const { return gamma_.data; }
   // beta / alpha, with one more entry for the token after the chunk, or 0 if there is none.
   [[nodiscard]] const Real* tap() const { return tap_.data; }
+
+  // What the backward pass needs besides.
+  [[nodiscard]] const TokenRange& range() const { return range_; }
+  [[nodiscard]] const double* dt() const { return dt_.data; }
+  [[nodiscard]] const Phase<Real>& phase() const { return phase_; }
+  [[nodiscard]] Matrix<Real> v() const { return v_; }
 
   // What the final state needs of the last token.
   [[nodiscard]] Matrix<Real> last_v() const { return v_.row_range(tokens() - 1, 1); }
@@ -57,10 +93,6 @@ class Chunk {
   Prefetcher prefetcher;
 
  private:
-  [[nodiscard]] Matrix<Real> rank_rows(Matrix<Real> operand, Index r) const {
-    return all_rows(operand).every_nth_row(r, rank());
-  }
-  [[nodiscard]] Index group_of(Index head) const { return head / (scan_.H / scan_.G); }
   void prepare_weights(Index head);
   void prepare_keys(Head<Real>& head);
   void prepare_mamba2(const Head<Real>& head);

@@ -24,17 +24,16 @@ ParallelForm<Real>::ParallelForm(const Scan& scan, Index most_tokens)
   }
 }
 
-// Skips the vectors that lie wholly before the diagonal.
 template <class Real>
-void ParallelForm<Real>::compute_scores(const Chunk<Real>& chunk) {
+void ParallelForm<Real>::multiply_upper(const Chunk<Real>& chunk, Matrix<Real> left,
+                                        Matrix<Real> right, Matrix<Real> out) const {
   constexpr Index kBand = std::max<Index>(kLanes<Real>, 8);
   const Index rows = chunk.tokens() * chunk.rank();
-  transpose(chunk.all_rows(chunk.C), C_transposed_);
   for (Index row = 0; row < rows; row += kBand) {
     const Index count = std::min(kBand, rows - row);
     const Index first = (visible_[row] - chunk.rank()) / kLanes<Real> * kLanes<Real>;
-    multiply(plain(chunk.B.row_range(row, count)), C_transposed_.column_range(first, rows - first),
-             scores_.row_range(row, count).column_range(first, rows - first));
+    multiply(plain(left.row_range(row, count)), right.column_range(first, rows - first),
+             out.row_range(row, count).column_range(first, rows - first));
   }
 }
 
@@ -65,16 +64,29 @@ void ParallelForm<Real>::apply_mask(const Chunk<Real>& chunk) {
 }
 
 template <class Real>
-void ParallelForm<Real>::advance(Chunk<Real>& chunk, Matrix<Real> h) {
-  const Matrix<Real> y = chunk.all_rows(chunk.y);
-  Prefetcher* prefetcher = &chunk.prefetcher;
-  if (chunk.keys_changed()) compute_scores(chunk);
+void ParallelForm<Real>::compute_mask(const Chunk<Real>& chunk) {
+  if (chunk.keys_changed()) {
+    transpose(chunk.all_rows(chunk.C), C_transposed_);
+    multiply_upper(chunk, chunk.B, C_transposed_, scores_);
+  }
   apply_mask(chunk);
-  multiply(plain(chunk.C), h, y, {}, prefetcher);
+}
+
+template <class Real>
+void ParallelForm<Real>::read_out(Chunk<Real>& chunk, Matrix<Real> h) {
+  const Matrix<Real> y = chunk.all_rows(chunk.y);
+  multiply(plain(chunk.C), h, y, {}, &chunk.prefetcher);
   multiply(transposed(masked_, visible_.data()), chunk.all_rows(chunk.x), y, {y, decays_.data, 1},
-           prefetcher);
-  multiply(transposed(chunk.B), chunk.all_rows(weighted_x_), h, {h, decays_.data + y.rows - 1},
-           prefetcher);
+           &chunk.prefetcher);
+}
+
+template <class Real>
+void ParallelForm<Real>::advance(Chunk<Real>& chunk, Matrix<Real> h) {
+  compute_mask(chunk);
+  read_out(chunk, h);
+  const Matrix<Real> weighted_x = chunk.all_rows(weighted_x_);
+  multiply(transposed(chunk.B), weighted_x, h, {h, decays_.data + weighted_x.rows - 1},
+           &chunk.prefetcher);
 }
 
 template class ParallelForm<float>;

@@ -20,8 +20,14 @@ class ParallelForm {
   // Computes the chunk's y, and moves h past the chunk.
   void advance(Chunk<Real>& chunk, Matrix<Real> h);
 
- private:
-  void compute_scores(const Chunk<Real>& chunk);
+ protected:
+  // The first two parts of advance().
+  void compute_mask(const Chunk<Real>& chunk);
+  void read_out(Chunk<Real>& chunk, Matrix<Real> h);
+
+  // out = left * right, but for the vectors that lie wholly before the diagonal.
+  void multiply_upper(const Chunk<Real>& chunk, Matrix<Real> left, Matrix<Real> right,
+                      Matrix<Real> out) const;
   void apply_mask(const Chunk<Real>& chunk);
 
   // With M = tokens * R, the chunk's rows:

@@ -21,6 +21,12 @@ class Phase {
   // Adds the bias to each token's row of B or C, and turns it into that token's frame.
   void turn(Matrix<Real> from, const Real* bias, Matrix<Real> to) const;
 
+  // A row for each token. The frame turns by a rate times dt.
+  [[nodiscard]] Matrix<double> inputs() const { return inputs_; }
+  [[nodiscard]] Matrix<double> rates() const { return rates_; }
+  [[nodiscard]] Matrix<Real> cos() const { return cos_; }
+  [[nodiscard]] Matrix<Real> sin() const { return sin_; }
+
  private:
   void form_large_steps(Index token, double dt);
   template <Index Step>

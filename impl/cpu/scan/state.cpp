@@ -10,22 +10,6 @@
 #include "cpu/scan/phase.hpp"
 
 namespace mambacheck::impl::cpu {
-namespace {
-
-// One head's part of each state tensor.
-struct Slices {
-  Slices(StateRef state, Index head)
-      : h(slice(state.tensors->h, {state.index, head}, 3, 2)),
-        write(slice(state.tensors->write, {state.index, head}, 3, 2)),
-        angle(slice(state.tensors->angle, {state.index, head}, 2)),
-        k(slice(state.tensors->k, {state.index, head}, 2, 3)),
-        v(slice(state.tensors->v, {state.index, head}, 2)) {}
-
-  Slice h, write;  // [N,P]
-  Slice angle, k, v;
-};
-
-}  // namespace
 
 template <class Real>
 void read_angle(StateRef from, Head<Real>& head) {
@@ -94,22 +78,21 @@ void StateTransfer<Real>::read_h(StateRef from, Real tap, Head<Real>& head) {
   }
 }
 
-// A dense state is stored unturned. This is done in f64: stepping does it at every token, where
-// the rounding of an f32 cosine and sine would pile up.
+// In f64: stepping does this at every token, where the rounding of an f32 cosine and sine would
+// pile up.
 template <class Real>
-void StateTransfer<Real>::turn_back(Head<Real>& head) {
-  const double* angle = head.angle.data;
+void StateTransfer<Real>::turn(const double* angle, double sign, Matrix<Real> h) {
   double* cosines = turns_[0];
   double* sines = turns_[1];
   for_padded<double>(scan_.S, [=](Index k) { cos_and_sin(angle[k], cosines[k], sines[k]); });
   for (Index k = 0; k < scan_.S; ++k) {
-    const double cos = cosines[k], sin = sines[k];
-    Real* first = head.h[2 * k];
-    Real* second = head.h[2 * k + 1];
+    const double cos = cosines[k], sin = sign * sines[k];
+    Real* first = h[2 * k];
+    Real* second = h[2 * k + 1];
     for_padded<Real>(scan_.P, [=](Index p) {
       const double a = first[p], b = second[p];
-      first[p] = static_cast<Real>(a * cos + b * sin);
-      second[p] = static_cast<Real>(b * cos - a * sin);
+      first[p] = static_cast<Real>(a * cos - b * sin);
+      second[p] = static_cast<Real>(b * cos + a * sin);
     });
   }
 }
@@ -117,7 +100,7 @@ void StateTransfer<Real>::turn_back(Head<Real>& head) {
 template <class Real>
 void StateTransfer<Real>::write_h(const Chunk<Real>& chunk, Head<Real>& head, StateRef to) {
   const Slices state(to, head.index);
-  if (scan_.dense && state.h.data != nullptr) turn_back(head);
+  if (scan_.dense && state.h.data != nullptr) turn(head.angle.data, -1, head.h);
   write(head.h, state.h);
   if (state.write.data != nullptr) {
     chunk.last_unturned_B(head, B_);

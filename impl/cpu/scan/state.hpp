@@ -8,6 +8,19 @@
 
 namespace mambacheck::impl::cpu {
 
+// One head's part of each state tensor.
+struct Slices {
+  Slices(StateRef state, Index head)
+      : h(slice(state.tensors->h, {state.index, head}, 3, 2)),
+        write(slice(state.tensors->write, {state.index, head}, 3, 2)),
+        angle(slice(state.tensors->angle, {state.index, head}, 2)),
+        k(slice(state.tensors->k, {state.index, head}, 2, 3)),
+        v(slice(state.tensors->v, {state.index, head}, 2)) {}
+
+  Slice h, write;  // [N,P]
+  Slice angle, k, v;
+};
+
 template <class Real>
 void read_angle(StateRef from, Head<Real>& head);
 
@@ -33,10 +46,10 @@ class StateTransfer {
   void read_h(StateRef from, Real tap, Head<Real>& head);
   // After the last chunk. A dense state's write goes with it, and the head's h is spoilt.
   void write_h(const Chunk<Real>& chunk, Head<Real>& head, StateRef to);
+  // Turns a dense h, which is stored unturned, into the frame (sign 1) or out of it (-1).
+  void turn(const double* angle, double sign, Matrix<Real> h);
 
  private:
-  void turn_back(Head<Real>& head);
-
   const Scan& scan_;
   Buffer<Real> B_, x_;    // of one token
   Buffer<Real> write_;    // [N,P], if the scan is dense

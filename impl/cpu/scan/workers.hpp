@@ -42,13 +42,13 @@ class ChunkWorker {
     while (std::ssize(heads_) < slots) heads_.emplace_back(scan_);
 
     for (Index done = 0; done < segment.length; done += chunk_tokens_) {
-      const TokenRange range = range_at(segment, done);
+      const TokenRange range = range_at(segment, done, chunk_tokens_);
       chunk_.select(range);
       for (Index h = first_head; h < end_head; ++h) {
         if (h + 1 < end_head) {
           chunk_.expect(range, h + 1);
         } else if (!range.ends_segment) {
-          chunk_.expect(range_at(segment, done + range.count), first_head);
+          chunk_.expect(range_at(segment, done + range.count, chunk_tokens_), first_head);
         }
         run_head(segment, range, h, heads_[slots > 1 ? h - first_head : 0]);
       }
@@ -70,11 +70,6 @@ class ChunkWorker {
       states_.write_h(chunk_, head, segment.final);
       write_last_token(chunk_, head, segment.final);
     }
-  }
-
-  [[nodiscard]] TokenRange range_at(const Segment& segment, Index done) const {
-    const Index count = std::min(chunk_tokens_, segment.length - done);
-    return {segment.batch, segment.begin + done, count, done + count == segment.length};
   }
 
   const ScanCall& scan_;
