@@ -12,6 +12,9 @@ struct Declined : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+// The reason that an implementation without gradients gives. It is then not asked again.
+inline constexpr const char* kNoBackward = "it has no backward pass";
+
 // The implementation took a valid call, and reported an error or broke a guard.
 struct BackendFailure : std::runtime_error {
   using std::runtime_error::runtime_error;

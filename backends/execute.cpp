@@ -31,6 +31,8 @@ class Executor {
     Tensors results;
     if (schedule_.size() == 1 && schedule_[0].path != MC_STEP) {
       results = call(problem_, schedule_[0].path, true);
+    } else if (problem_.sizes.gradients) {
+      throw Declined("a backward pass has no step path");
     } else {
       results = problem_.sizes.members > 0 ? each_member() : in_pieces(problem_);
     }
@@ -147,6 +149,20 @@ class Executor {
 };
 
 }  // namespace
+
+std::vector<CarriedState> carried_states(Case problem) {
+  problem.sizes.resumed = true;
+  const Layout layout = problem.layout();
+  std::vector<CarriedState> states;
+  for (const TensorSpec& initial : layout) {
+    if (initial.role != Role::initial_state) continue;
+    for (const TensorSpec& final : layout) {
+      if (final.role == Role::final_state && final.quantity == initial.quantity)
+        states.push_back({final, initial.name});
+    }
+  }
+  return states;
+}
 
 Execution execute(Backend& backend, const Case& problem, const Schedule& schedule,
                   Placement placement) {

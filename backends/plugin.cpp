@@ -62,7 +62,8 @@ class Call {
     };
     if (problem.inputs.contains(kOpaqueState))
       inputs.push_back(opaque(problem.inputs.at(kOpaqueState).size()));
-    if (request.with_state && opaque_bytes > 0) outputs.push_back(opaque(opaque_bytes));
+    if (request.with_state && opaque_bytes > 0 && !problem.sizes.gradients)
+      outputs.push_back(opaque(opaque_bytes));
   }
 
   // Valid while this object is unchanged.
@@ -121,8 +122,8 @@ class Plugin final : public Backend {
 
     try {
       mc_message why{};
-      require_ok(
-          backend_.run(backend_.context, &call.abi(backend_.device, memory_->stream()), &why), why);
+      const auto pass = request.problem.sizes.gradients ? backend_.backward : backend_.run;
+      require_ok(pass(backend_.context, &call.abi(backend_.device, memory_->stream()), &why), why);
       Tensors results;
       for (const Argument& output : call.outputs)
         results.emplace(output.name, output.staging->fetch());
@@ -143,6 +144,8 @@ class Plugin final : public Backend {
   };
 
   [[nodiscard]] Declaration declaration(const Request& request) const {
+    if (request.problem.sizes.gradients && backend_.backward == nullptr)
+      throw Declined(kNoBackward);
     Contract contract = default_contract(request.problem.precision);
     Call call(request, contract, 0);
     mc_traits traits{static_cast<const mc_contract&>(contract), 0};

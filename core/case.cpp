@@ -169,6 +169,7 @@ SortedTensors sort_tensors(const Profile& profile, Op op, Tensors tensors, Index
   validate(profile, op, sizes);
 
   const Layout forward = profile.layout(op, sizes);
+  if (op == MC_SCAN) measure_gradients(forward, tensors, sizes);
 
   SortedTensors sorted{{&profile, op, MC_F64, sizes, 0, {}}, {}, {}};
   Layout all = sorted.problem.layout();

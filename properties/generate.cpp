@@ -97,6 +97,8 @@ class Generator {
         return regime_.initialised ? 1 : draw.sign() * draw.uniform(0.4, 1.6);
       case conv_weight:
         return draw.sign() * draw.uniform(0.4, 1.6) / std::sqrt(s_.K);
+      case upstream:
+        return regime_.values == Regime::Values::positive ? draw.uniform(1, 2) : draw.bell();
       case state_conv:
         return draw.bell();
       case state_angle:

@@ -75,13 +75,18 @@ class TensorJudge {
   // How many independent rounding errors a slice has. A row along the last axis shares them. So
   // does a head's whole state, which may be one token's write under one error in its decay.
   [[nodiscard]] Index independent_rows(std::optional<std::size_t> sliced) const {
-    const bool matrix_state =
-        spec_.quantity == Quantity::state || spec_.quantity == Quantity::state_write;
+    using enum Quantity;
+    const Quantity quantity = spec_.gradient_of.value_or(spec_.quantity);
+    const bool matrix_state = quantity == state || quantity == state_write;
+    // The gradients of angles and decays are running sums, so all tokens share their errors.
+    const bool running = quantity == angle || quantity == angle_logit || quantity == log_decay ||
+                         quantity == step || quantity == step_logit;
     Index rows = 1;
     for (std::size_t axis = 0; axis + 1 < spec_.axes.size(); ++axis) {
       const Axis& each = spec_.axes[axis];
       const bool shared =
-          matrix_state && each.label != "n" && each.label != "H" && each.label != "E";
+          running ? each.label == "T"
+                  : matrix_state && each.label != "n" && each.label != "H" && each.label != "E";
       if (axis != sliced && !shared) rows *= each.size;
     }
     return rows;

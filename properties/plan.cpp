@@ -37,14 +37,15 @@ bool have_the_same_tensors(Recipe a, const Recipe& b) {
 std::vector<PlannedCase> plan(const Selection& selection) {
   std::vector<PlannedCase> cases;
   const auto add = [&](const Property& property, const Sketch& sketch, const Profile& profile) {
-    const Sizes sizes = profile.fit(sketch.op, parse_sizes(sketch.sizes));
+    Sizes sizes = profile.fit(sketch.op, parse_sizes(sketch.sizes));
+    sizes.gradients = property.backward;
     const std::uint64_t seed = selection.seed * 1000 + (&sketch - property.sketches.data());
     for (const Precision precision : kPrecisions) {
       if (!selected(selection.precisions, precision) ||
           !fits(precision, parse_regime(sketch.regime)))
         continue;
       for (const Path path : kPaths) {
-        if (!selected(selection.paths, path)) continue;
+        if (!selected(selection.paths, path) || (property.backward && path == MC_STEP)) continue;
         cases.push_back(
             {&property,
              {&profile, sketch.op, path, precision, sizes, std::string(sketch.regime), seed}});
@@ -77,13 +78,16 @@ PlannedCase parse_case(std::string_view id) {
 std::vector<std::vector<CaseRecord>> run_plan(std::span<const PlannedCase> cases,
                                               std::span<Backend* const> backends, Oracle& oracle) {
   std::vector<std::vector<CaseRecord>> records(backends.size());
+  std::vector<bool> forward_only(backends.size());  // one skip says so for all cases
   Progress progress("cases", std::ssize(cases));
   for (std::size_t i = 0; i < cases.size(); ++i) {
     if (i > 0 && !have_the_same_tensors(cases[i].recipe, cases[i - 1].recipe)) oracle.forget();
     const auto& [property, recipe] = cases[i];
     for (std::size_t b = 0; b < backends.size(); ++b) {
+      if (property->backward && forward_only[b]) continue;
       records[b].push_back(
           {std::string(property->name), recipe, check(*property, *backends[b], recipe, oracle)});
+      if (records[b].back().outcome.skipped == kNoBackward) forward_only[b] = true;
     }
     progress.advance();
   }

@@ -18,9 +18,19 @@ std::vector<Sketch> sketches_for(
 }
 
 std::span<const Property> properties() {
-  static const std::array all = {
-      agreement_property(), causality_property(), streaming_property(), orthogonality_property(),
-      two_tap_property(),   bcnorm_property(),    reduction_property(), layout_property()};
+  static const std::array all = {agreement_property(),
+                                 causality_property(),
+                                 streaming_property(),
+                                 orthogonality_property(),
+                                 two_tap_property(),
+                                 bcnorm_property(),
+                                 reduction_property(),
+                                 layout_property(),
+                                 gradient_agreement_property(),
+                                 gradient_causality_property(),
+                                 gradient_streaming_property(),
+                                 gradient_packing_property(),
+                                 gradient_finite_property()};
   return all;
 }
 
@@ -33,8 +43,11 @@ Outcome check(const Property& property, Backend& backend, const Recipe& recipe, 
     throw InputError("the property '{}' does not apply to a {} {}", property.name,
                      recipe.profile->name, name(recipe.op));
   }
+  Recipe pass = recipe;
+  pass.sizes.gradients = property.backward;
+  pass.sizes.state_gradients = property.backward && recipe.sizes.state_gradients;
   try {
-    Outcome outcome = property.run(backend, recipe, oracle);
+    Outcome outcome = property.run(backend, pass, oracle);
     if (outcome.findings.empty() && outcome.skipped.empty())
       outcome.skipped = "there is no element to compare";
     return outcome;

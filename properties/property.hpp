@@ -23,7 +23,8 @@ struct Property {
   // for, and changes what it must. Declined and BackendFailure pass through it.
   Outcome (*run)(Backend& backend, const Recipe& recipe, Oracle& oracle);
   std::vector<Sketch> sketches;
-  Traits needs = 0;  // without these it could not fail
+  Traits needs = 0;       // without these it could not fail
+  bool backward = false;  // it is given gradient cases, and no others
 
   [[nodiscard]] bool applies_to(Op op) const;
   [[nodiscard]] bool applies_to(const Profile& profile, Op op) const {
@@ -50,5 +51,11 @@ Property two_tap_property();
 Property bcnorm_property();
 Property layout_property();
 Property reduction_property();
+// Likewise, in gradients/.
+Property gradient_agreement_property();
+Property gradient_causality_property();
+Property gradient_streaming_property();
+Property gradient_packing_property();
+Property gradient_finite_property();
 
 }  // namespace mambacheck

@@ -30,6 +30,18 @@ struct Channels {
     }
     return result;
   }
+
+  // The other way.
+  template <class Real>
+  [[nodiscard]] std::vector<Real> restored(std::vector<Real> rows) const {
+    if (!split && N % 2 == 0) return rows;
+    const Index count = std::ssize(rows) / padded();
+    std::vector<Real> result(count * N);
+    for (Index row = 0; row < count; ++row) {
+      for (Index n = 0; n < N; ++n) result[row * N + n] = rows[row * padded() + slot(n)];
+    }
+    return result;
+  }
 };
 
 }  // namespace mambacheck::reference

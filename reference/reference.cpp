@@ -1,6 +1,7 @@
 #include "reference/reference.hpp"
 
 #include "core/error.hpp"
+#include "reference/gradients/backward.hpp"
 #include "reference/memory.hpp"
 #include "reference/numbers/multiprecision.hpp"
 
@@ -21,6 +22,12 @@ void check_limits(const Case& problem, Method method) {
   }
 }
 
+template <class Real>
+Fields<Real> evaluated(const Case& problem, FormName form) {
+  return problem.sizes.gradients ? Backward<Real>::evaluate(problem, form)
+                                 : Rung<Real>::evaluate(problem, form);
+}
+
 // Calls use() with the results, in the method's own type of number.
 template <class Use>
 auto with_results(const Case& problem, Method method, Use use) {
@@ -30,10 +37,10 @@ auto with_results(const Case& problem, Method method, Use use) {
   require_memory(number_bytes * (input_count(problem) + 2 * result_count(problem)),
                  "the reference");
 
-  if (method.bits == kDoubleBits) return use(Rung<double>::evaluate(problem, method.form));
-  if (hardware) return use(Rung<DoubleDouble>::evaluate(problem, method.form));
+  if (method.bits == kDoubleBits) return use(evaluated<double>(problem, method.form));
+  if (hardware) return use(evaluated<DoubleDouble>(problem, method.form));
   Math<Multiprecision>::set_bits(method.bits);
-  return use(Rung<Multiprecision>::evaluate(problem, method.form));
+  return use(evaluated<Multiprecision>(problem, method.form));
 }
 
 template <class To, class From, class Convert>

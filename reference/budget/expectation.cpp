@@ -24,7 +24,7 @@ Expectation expect(const Case& problem, const Contract& contract, Truth truth, B
   if (budgets == Budgets::all)
     spreads = perturbation_spreads(problem, contract, truth, expectation.structure.repetitive);
   Fields<double> bounds;
-  if (problem.op == MC_SCAN) bounds = scan_bounds(problem, contract);
+  if (problem.op == MC_SCAN && !problem.sizes.gradients) bounds = scan_bounds(problem, contract);
 
   for (const TensorSpec& spec : problem.layout()) {
     if (!spec.is_result()) continue;

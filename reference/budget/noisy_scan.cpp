@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numbers>
 
+#include "reference/budget/noisy_sums.hpp"
 #include "reference/budget/other_algorithms.hpp"
 #include "reference/budget/running_sums.hpp"
 #include "reference/fields.hpp"
@@ -26,8 +27,9 @@ class NoisyScan {
         x_(r.x),
         y_(r.x.size()) {
     noise_.narrow_operand(x_);
-    set_decays();
-    set_angles();
+    decays_ = noisy_decays(r, noise);
+    alpha_ = mapped(decays_.adt, [](double value) { return Math<double>::exp(value); });
+    angles_ = noisy_angles(r, noise);
     set_weights();
   }
 
@@ -53,67 +55,12 @@ class NoisyScan {
     // A kernel that works in the other frame turns the state on its way in and out.
     noise_.scale_pairs(h_, r_.S, r_.P, std::sqrt(chunk_terms_) * u_.accumulator,
                        16 * u_.accumulator, u_.underflow);
-    turn_pairs(h_.data(), final_turn_, r_.P);
-    turn_pairs(h_.data(), frame_error_, r_.P);
-    return {std::move(y_), std::move(h_), std::move(final_turn_)};
+    turn_pairs(h_.data(), angles_.final_turn, r_.P);
+    turn_pairs(h_.data(), angles_.frame_error, r_.P);
+    return {std::move(y_), std::move(h_), std::move(angles_.final_turn)};
   }
 
  private:
-  void set_decays() {
-    SumCosts costs = decay_costs(r_, noise_.contract(), Tail::likely);
-    Vector adt = r_.adt;
-    noise_.add_to_sum(adt, costs.step, u_.accumulator);
-    const double stagnation = u_.state * noise_.systematic_draw();
-    for (Index t = 0; t < r_.T; ++t) {
-      // A huge running sum swallows every token's decay, and not a random half of them.
-      const double error = costs.step[t] * u_.accumulator;
-      adt[t] = error > 0.5 ? std::min(r_.adt[t] + error, 0.0) : adt[t] + stagnation;
-    }
-    alpha_ = mapped(std::move(adt), [](double value) { return Math<double>::exp(value); });
-    const Vector ends = mapped(std::move(costs.ends), [u = u_.accumulator](double cost) {
-      return std::min(cost * u, 1.0);
-    });
-    for (Vector* factors : {&key_factor_, &query_factor_}) {
-      factors->assign(r_.T, 1);
-      noise_.shift(*factors, ends, 1);
-    }
-  }
-
-  void set_angles() {
-    if (r_.S == 0) return;
-    SumCosts costs = angle_costs(r_, noise_.contract(), Tail::likely);
-    turn_ = r_.phi;
-    noise_.add_to_sum(turn_, costs.step, u_.phase);
-    noise_.shift(turn_, r_.phi, u_.angle_error);
-    Vector bias(r_.S);
-    for (double& value : bias) value = u_.angle_error * noise_.systematic_draw();
-    vectorised([S = r_.S, T = r_.T, turn = turn_.data(), phi = r_.phi.data(), bias = bias.data()] {
-      for (Index t = 0; t < T; ++t) {
-        for (Index k = 0, i = t * S; k < S; ++k, ++i) turn[i] += bias[k] * phi[i];
-        if (t == 0) continue;
-        const double* before = turn + (t - 1) * S;
-#pragma omp simd
-        for (Index k = 0; k < S; ++k)
-          turn[t * S + k] = Math<double>::wrap(before[k] + turn[t * S + k]);
-      }
-    });
-
-    for (double& cost : costs.ends) cost = u_.phase_error + cost * u_.phase;
-    // The whole state can be off by one angle: a slow phase is rounded alike for many tokens, and a
-    // kernel that works in the other frame turns the state by its own sum of angles.
-    frame_error_.resize(r_.S);
-    for (Index k = 0; k < r_.S; ++k) {
-      double squares = 0;
-      for (Index t = 0; t < r_.T; ++t)
-        squares += costs.step[t * r_.S + k] * costs.step[t * r_.S + k];
-      frame_error_[k] = (u_.phase_error + std::sqrt(squares) * u_.phase) * noise_.systematic_draw();
-    }
-    // The final angle may be summed apart from the ones that turn B and C.
-    final_turn_.assign(turn_.end() - r_.S, turn_.end());
-    noise_.shift(final_turn_, std::span(costs.ends).last(r_.S), 1);
-    noise_.shift(turn_, costs.ends, 1);
-  }
-
   // A key carries both its taps at once. The second is taken out of the diagonal again.
   void set_weights() {
     Vector own(r_.T), previous(r_.T);
@@ -149,10 +96,10 @@ class NoisyScan {
   std::pair<Vector, Vector> turned_back(Index first, Index tokens) const {
     Vector keys = rows_of(r_.B, first, tokens, r_.R * r_.N),
            queries = rows_of(r_.C, first, tokens, r_.R * r_.N);
-    scale_tokens(keys, &key_factor_[first], tokens);
-    scale_tokens(queries, &query_factor_[first], tokens);
+    scale_tokens(keys, &decays_.key_factor[first], tokens);
+    scale_tokens(queries, &decays_.query_factor[first], tokens);
     Vector sines(tokens * r_.S), cosines(sines.size());
-    vectorised([=, R = r_.R, N = r_.N, S = r_.S, turn = turn_.data() + first * r_.S,
+    vectorised([=, R = r_.R, N = r_.N, S = r_.S, turn = angles_.turn.data() + first * r_.S,
                 sine = sines.data(), cosine = cosines.data(),
                 both = std::array{keys.data(), queries.data()}] {
 #pragma omp simd
@@ -299,9 +246,9 @@ class NoisyScan {
   OtherAlgorithms others_;
   Index chunk_terms_;
   Vector x_, y_, h_;
-  Vector alpha_, key_factor_, query_factor_, weight_, look_ahead_;  // [T]
-  Vector turn_;                                                     // [T,S]
-  Vector final_turn_, frame_error_;                                 // [S]
+  NoisyDecays decays_;
+  NoisyAngles angles_;
+  Vector alpha_, weight_, look_ahead_;  // [T]
   double first_tap_ = 0;
   std::vector<Vector> key_sums_;  // of the last few chunks
 };

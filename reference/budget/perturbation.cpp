@@ -2,7 +2,7 @@
 
 #include <limits>
 
-#include "reference/budget/noise.hpp"
+#include "reference/budget/noisy_adjoint.hpp"
 #include "reference/memory.hpp"
 
 namespace mambacheck::reference {
@@ -103,8 +103,9 @@ std::map<std::string, Spread, std::less<>> perturbation_spreads(const Case& prob
                                                                 const Truth& truth,
                                                                 bool repetitive) {
   const Fields<double> inputs = to_fields<double>(problem.inputs);
-  const Program program = [&](Arithmetic<double>& noise) {
-    return Rung<double>::evaluate(problem, inputs, noise);
+  const Program program = [&](Noise& noise) {
+    return problem.sizes.gradients ? noisy_backward(problem, inputs, noise)
+                                   : Rung<double>::evaluate(problem, inputs, noise);
   };
   return perturbation_spreads(program, problem.layout(), contract, truth, repetitive);
 }

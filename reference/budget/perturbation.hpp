@@ -2,7 +2,7 @@
 // point.
 #pragma once
 
-#include "core/contract.hpp"
+#include "reference/budget/noise.hpp"
 #include "reference/reference.hpp"
 
 namespace mambacheck::reference {
@@ -20,7 +20,7 @@ std::map<std::string, Spread, std::less<>> perturbation_spreads(const Case& prob
 
 // The same for any program that is written against Arithmetic. It is called from several threads,
 // and must give each result that `truth` has.
-using Program = std::function<Fields<double>(Arithmetic<double>&)>;
+using Program = std::function<Fields<double>(Noise&)>;
 std::map<std::string, Spread, std::less<>> perturbation_spreads(const Program& program,
                                                                 const Layout& layout,
                                                                 const Contract& contract,

@@ -53,7 +53,8 @@ bool repeats(const TensorSpec& spec, const Tensor& tensor, Index tokens, int dro
   const Index shortest = std::min((kValuesInPattern + width - 1) / width, tokens);
 
   // A zero in x, or in one channel of B or C, is not rounded, so runs of them are only sparse.
-  const bool skip_zeros = spec.quantity == Quantity::value || (last.label == "T" && spec.axis("N"));
+  const bool skip_zeros = spec.quantity == Quantity::value || spec.quantity == Quantity::upstream ||
+                          (last.label == "T" && spec.axis("N"));
 
   std::vector<std::uint64_t> rows(batch * tokens);
   for (Index track = 0; track < tracks; ++track) {
@@ -86,8 +87,10 @@ Structure structure_of(const Case& problem, const Contract& contract) {
     const Tensor& tensor = problem.inputs.at(spec.name);
     structure.repetitive =
         structure.repetitive || repeats(spec, tensor, problem.sizes.T, dropped_bits);
-    if (spec.quantity == Quantity::value || spec.quantity == Quantity::layer_input) {
-      structure.sparse = 2 * std::ranges::count(tensor.values(), 0.0) > tensor.size();
+    if (spec.quantity == Quantity::value || spec.quantity == Quantity::layer_input ||
+        spec.quantity == Quantity::upstream) {
+      structure.sparse =
+          structure.sparse || 2 * std::ranges::count(tensor.values(), 0.0) > tensor.size();
     }
   }
   return structure;
