@@ -17,7 +17,7 @@ def recordings(*patterns):
     return pytest.mark.parametrize("file", files, ids=lambda f: f"{f.parent.name}/{f.stem}")
 
 
-correct = recordings("dense/*", "authors-*/*", "ports/authors_*", "ports/conforming_*")
+correct = recordings("dense/*", "authors-*/*", "ports/authors_*", "ports/conforming_*", "transformers/*")
 
 
 @correct
