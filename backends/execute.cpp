@@ -150,20 +150,6 @@ class Executor {
 
 }  // namespace
 
-std::vector<CarriedState> carried_states(Case problem) {
-  problem.sizes.resumed = true;
-  const Layout layout = problem.layout();
-  std::vector<CarriedState> states;
-  for (const TensorSpec& initial : layout) {
-    if (initial.role != Role::initial_state) continue;
-    for (const TensorSpec& final : layout) {
-      if (final.role == Role::final_state && final.quantity == initial.quantity)
-        states.push_back({final, initial.name});
-    }
-  }
-  return states;
-}
-
 Execution execute(Backend& backend, const Case& problem, const Schedule& schedule,
                   Placement placement) {
   return Executor(backend, problem, schedule, placement).run();

@@ -20,13 +20,6 @@ struct Execution {
   Contract contract;  // the loosest of all its calls
 };
 
-struct CarriedState {
-  TensorSpec final;
-  std::string initial;  // the input that it becomes in the next call
-};
-
-std::vector<CarriedState> carried_states(Case problem);
-
 // Both throw Declined or BackendFailure.
 Execution execute(Backend& backend, const Case& problem, const Schedule& schedule,
                   Placement placement = Placement::compact);

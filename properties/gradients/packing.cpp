@@ -1,6 +1,7 @@
 // A packed row gives the gradients of its members taken one by one.
 #include <algorithm>
 
+#include "backends/carried_state.hpp"
 #include "core/gradients.hpp"
 #include "properties/generate.hpp"
 #include "properties/gradients/parts.hpp"
@@ -14,9 +15,9 @@ namespace {
 Tensors passed_back(const Case& member) {
   Tensors gradients;
   for (const auto& [final, initial] : carried_states(member.forward())) {
-    gradients.emplace(gradient_name(initial), member.sizes.state_gradients
-                                                  ? member.inputs.at(gradient_name(final.name))
-                                                  : Tensor(DType::f64, final.shape()));
+    gradients.emplace(gradient_name(initial.name), member.sizes.state_gradients
+                                                       ? member.inputs.at(gradient_name(final.name))
+                                                       : Tensor(DType::f64, final.shape()));
   }
   return gradients;
 }

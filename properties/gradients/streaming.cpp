@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "backends/carried_state.hpp"
 #include "core/gradients.hpp"
 #include "properties/generate.hpp"
 #include "properties/gradients/parts.hpp"
@@ -33,7 +34,7 @@ Outcome streaming(Backend& backend, const Recipe& given, Oracle& oracle) {
     const Tensors before = execute(backend, pieces.at(i - 1).forward(), recipe.path).results;
     pieces.at(i).sizes.resumed = true;
     for (const auto& [final, initial] : states)
-      pieces.at(i).inputs.insert_or_assign(initial, needed(before, final.name));
+      pieces.at(i).inputs.insert_or_assign(initial.name, needed(before, final.name));
   }
 
   Parts parts(whole);
@@ -47,7 +48,7 @@ Outcome streaming(Backend& backend, const Recipe& given, Oracle& oracle) {
     pieces.at(i - 1).sizes.state_gradients = true;
     for (const auto& [final, initial] : states) {
       pieces.at(i - 1).inputs.insert_or_assign(gradient_name(final.name),
-                                               needed(part.results, gradient_name(initial)));
+                                               needed(part.results, gradient_name(initial.name)));
     }
   }
   return parts.judged(one_call, oracle, fmt::format("cut before and after T={}", cut));
