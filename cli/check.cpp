@@ -2,6 +2,7 @@
 #include "cli/commands.hpp"
 #include "core/error.hpp"
 #include "core/text.hpp"
+#include "properties/diagnosis/paths.hpp"
 #include "properties/ladder.hpp"
 #include "reports/terminal.hpp"
 
@@ -56,8 +57,9 @@ Exit check_command(const Options& options, ProgressDisplay& display) {
     tally.add(Verdict::fail);
   }
   Oracle oracle(options.bits, options.form);
-  const auto records = run_plan(cases, backends, oracle);
+  auto records = run_plan(cases, backends, oracle);
   for (std::size_t i = 0; i < backends.size(); ++i) {
+    diagnose_paths(*backends[i], records[i], oracle);
     for (const CaseRecord& record : records[i]) {
       tally.add(record.outcome.verdict());
       if (options.verbose || by_id)

@@ -10,7 +10,6 @@ using Command = Exit (*)(const Options&, ProgressDisplay&);
 using Texts = std::vector<std::string>;
 
 constexpr const char* kImplementation = "cpu, cuda, or the path of a plugin";
-constexpr const char* kProfiles = "mamba3, mamba3-2.3.2 or mamba3-dense";
 constexpr const char* kOpNames = "scan or layer";
 constexpr const char* kPathNames = "recurrent, parallel or step";
 constexpr const char* kPrecisionNames = "f64, f32, tf32, f16 or bf16";
@@ -64,20 +63,21 @@ class Parser {
     Selection& s = options_.selection;
     add_list(
         app, "--profile", s.profiles, [](const std::string& text) { return &parse_profile(text); },
-        kProfiles);
+        profile_names().c_str());
     add_list(app, "--op", s.ops, parse_op, kOpNames);
     add_list(app, "--precision", s.precisions, parse_precision, kPrecisionNames);
     app->add_option("--seed", s.seed, "Draws other inputs")->check(CLI::Range(0, 1'000'000'000));
   }
 
   void add_metadata(CLI::App* app) {
-    const std::initializer_list<std::pair<std::string, const char*>> flags = {
-        {"profile", kProfiles},
+    const std::initializer_list<std::pair<std::string, std::string>> flags = {
+        {"profile", profile_names()},
         {"op", kOpNames},
         {"precision", kPrecisionNames},
         {"path", kPathNames},
-        {"eps", "Of a layer's norms"}};
-    for (const auto& [key, help] : flags) add_metadata(app, key, help);
+        {"eps", "Of a layer's norms"},
+        {"groups", "Of B and C in a mamba2 layer, whose shapes do not show them"}};
+    for (const auto& [key, help] : flags) add_metadata(app, key, help.c_str());
   }
 
   void add_metadata(CLI::App* app, const std::string& key, const char* help) {

@@ -5,6 +5,7 @@
 #include "core/progress.hpp"
 #include "core/text.hpp"
 #include "golden/case_file.hpp"
+#include "properties/diagnosis/diagnose.hpp"
 #include "properties/judge.hpp"
 #include "reports/terminal.hpp"
 
@@ -32,11 +33,20 @@ std::vector<fs::path> files_in(const std::vector<std::string>& arguments) {
   return files;
 }
 
-Outcome verify(const CaseFile& file, const Options& options) {
+Outcome verify(const CaseFile& file, const Options& options, Diagnoser& diagnoser) {
   Outcome outcome{.contract = changed_terms(file.contract)};
   if (!file.results.empty()) {
     Oracle oracle(options.bits, options.form);
-    outcome.findings = judge(oracle.expect(file.problem, file.contract), file.results);
+    for (const Case& pass : file.problem.passes()) {
+      const auto recorded = [&](const TensorSpec& spec) {
+        return file.results.contains(spec.name);
+      };
+      if (std::ranges::none_of(pass.layout(), recorded)) continue;
+      const reference::Expectation& expectation = oracle.expect(pass, file.contract);
+      outcome.add(judge(expectation, file.results));
+      if (outcome.verdict() == Verdict::fail && !outcome.diagnosis)
+        outcome.diagnosis = diagnoser.diagnose(pass, expectation, file.results, file.extras);
+    }
   }
   if (outcome.findings.empty()) {
     outcome.skipped = "it has no result to judge; expected the tensor 'out', or a final state";
@@ -67,11 +77,13 @@ Exit verify_command(const Options& options, ProgressDisplay& display) {
   const std::vector<fs::path> files = files_in(options.files);
   Progress progress("files", std::ssize(files));
   Tally tally;
+  Diagnoser diagnoser;
   Index unreadable = 0;
   for (const fs::path& path : files) {
     try {
       const CaseFile file = read_case_file(path, options.metadata, PrecisionFrom::declaration);
-      const Outcome outcome = blaming(path.string(), [&] { return verify(file, options); });
+      const Outcome outcome =
+          blaming(path.string(), [&] { return verify(file, options, diagnoser); });
       display.print(render_outcome(title(path, file), outcome));
       tally.add(outcome.verdict());
     } catch (const InputError& error) {

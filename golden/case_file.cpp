@@ -37,6 +37,12 @@ double parse_eps(const std::string& text) {
   return eps;
 }
 
+Index parse_groups(const std::string& text) {
+  const Index groups = parse_number<Index>(text).value_or(0);
+  if (groups < 1) throw InputError("groups is '{}'; expected a positive whole number", text);
+  return groups;
+}
+
 Precision precision_of_inputs(const Case& problem) {
   for (const TensorSpec& spec : problem.layout()) {
     if (spec.quantity != Quantity::value && spec.quantity != Quantity::layer_input) continue;
@@ -68,16 +74,19 @@ CaseFile interpret(Archive archive, const Metadata& flags, PrecisionFrom precisi
 
   std::erase_if(archive.tensors,
                 [](const auto& item) { return item.first.ends_with(kAllowedErrorSuffix); });
+  const auto groups = lookup(metadata, "groups");
   auto [problem, results, unused] = blaming(fmt::format("as a {} {}", profile.name, name(op)), [&] {
-    return sort_tensors(profile, op, std::move(archive.tensors));
+    return sort_tensors(profile, op, archive.tensors, groups ? parse_groups(*groups) : 0);
   });
+  Tensors extras;
+  for (const std::string& name : unused) extras.insert(archive.tensors.extract(name));
   problem.precision = declared ? precision : precision_of_inputs(problem);
   const auto eps = lookup(metadata, "eps");
   problem.eps = eps ? parse_eps(*eps) : profile.default_eps(problem.precision);
   const Contract contract =
       parse_contract(problem.precision, lookup(metadata, "contract").value_or(""));
-  return {std::move(problem), std::move(results), std::move(unused), contract, path,
-          std::move(metadata)};
+  return {std::move(problem),  std::move(results), std::move(unused), contract, path,
+          std::move(metadata), std::move(extras)};
 }
 
 }  // namespace
@@ -97,6 +106,9 @@ Archive archive_of(const Case& problem, Path path, const Contract& contract, Met
   metadata["precision"] = name(problem.precision);
   metadata["path"] = name(path);
   if (problem.op == MC_LAYER) metadata["eps"] = fmt::format("{}", problem.eps);
+  // Shapes alone do not separate G from N there.
+  if (problem.op == MC_LAYER && problem.profile->name == "mamba2")
+    metadata["groups"] = std::to_string(problem.sizes.G);
   if (const std::string terms = changed_terms(contract); !terms.empty())
     metadata["contract"] = terms;
   return {problem.inputs, std::move(metadata)};

@@ -18,6 +18,7 @@ struct CaseFile {
   Contract contract;
   std::optional<Path> path;
   Metadata metadata;
+  Tensors extras;  // the unused tensors, which may explain a failure
 };
 
 // To judge results, the precision must be declared. To compute them, the inputs' type will do.

@@ -5,18 +5,27 @@
 #include "core/text.hpp"
 
 namespace mambacheck {
+namespace {
+
+std::string listed(const std::vector<Difference>& differences) {
+  std::vector<std::string> texts;
+  texts.reserve(differences.size());
+  for (const Difference& difference : differences) texts.push_back(difference.text);
+  return join(texts, "; ");
+}
+
+}  // namespace
 
 std::vector<std::string> lines_of(const Diagnosis& diagnosis) {
-  std::vector<std::string> texts, lines;
-  texts.reserve(diagnosis.differences.size());
-  for (const Difference& difference : diagnosis.differences) texts.push_back(difference.text);
+  std::vector<std::string> lines;
   if (diagnosis.matches) {
-    lines.push_back("Matches if: " + join(texts, "; "));
+    lines.push_back("Matches if: " + listed(diagnosis.differences));
     lines.push_back(fmt::format("the worst error is then {:.2f} of its limit", diagnosis.ratio));
-  } else if (texts.empty()) {
+  } else if (diagnosis.differences.empty()) {
     lines.emplace_back("Nothing known fits.");
   } else {
-    lines.push_back("Nothing known fits all of it. It comes closest if: " + join(texts, "; "));
+    lines.push_back("Nothing known fits all of it. It comes closest if: " +
+                    listed(diagnosis.differences));
   }
   for (const Difference& difference : diagnosis.differences) {
     if (difference.or_equally.empty()) continue;
@@ -24,7 +33,7 @@ std::vector<std::string> lines_of(const Diagnosis& diagnosis) {
                                 join(difference.or_equally, "\" or \"")));
   }
   if (!diagnosis.undecided.empty())
-    lines.push_back("this case cannot decide: " + join(diagnosis.undecided));
+    lines.push_back("this case cannot decide whether also: " + listed(diagnosis.undecided));
   if (diagnosis.onset)
     lines.insert(lines.end(), diagnosis.onset->clues.begin(), diagnosis.onset->clues.end());
   if (!diagnosis.case_id.empty()) {

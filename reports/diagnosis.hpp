@@ -27,8 +27,8 @@ struct Diagnosis {
   // With the differences, every result of the whole case was judged again, and none failed.
   bool matches = false;
   double ratio = 0;  // the worst of that judgement
-  // Topics on which the profile's own convention fits, but so does another.
-  std::vector<std::string> undecided = {};
+  // Where the profile's own convention fits, but so would this one.
+  std::vector<Difference> undecided = {};
   std::optional<Onset> onset = {};  // if it does not match
   // In a check: the case from which this was found, and its calls if it was cut into several.
   std::string case_id = {}, calls = {};
