@@ -22,8 +22,10 @@ find_path(DLPACK_INCLUDE_DIR dlpack/dlpack.h REQUIRED)
 
 add_library(mc_abi INTERFACE)
 add_library(mambacheck::abi ALIAS mc_abi)
-target_include_directories(mc_abi INTERFACE include)
-target_include_directories(mc_abi SYSTEM INTERFACE ${DLPACK_INCLUDE_DIR})
+target_include_directories(mc_abi INTERFACE
+  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>)
+target_include_directories(mc_abi SYSTEM INTERFACE
+  $<BUILD_INTERFACE:${DLPACK_INCLUDE_DIR}> $<INSTALL_INTERFACE:include/mambacheck/vendor>)
 
 add_subdirectory(impl)
 
@@ -37,8 +39,16 @@ if(MAMBACHECK_SUITE)
   find_package(fmt REQUIRED)
   find_package(TBB REQUIRED)
   find_package(nlohmann_json REQUIRED)
-  enable_testing()
-  foreach(part core reference backends reports properties golden fuzz cli examples tests)
+  foreach(part core reference backends reports properties golden fuzz cli)
     add_subdirectory(${part})
   endforeach()
+
+  option(MAMBACHECK_TESTS "Build the tests and examples" ON)
+  if(MAMBACHECK_TESTS)
+    enable_testing()
+    add_subdirectory(examples)
+    add_subdirectory(tests)
+  endif()
 endif()
+
+include(cmake/Install.cmake)

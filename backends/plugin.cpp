@@ -7,6 +7,7 @@
 #include <filesystem>
 #include <utility>
 
+#include "backends/installation.hpp"
 #include "backends/staging.hpp"
 #include "core/error.hpp"
 
@@ -168,15 +169,14 @@ class Plugin final : public Backend {
 };
 
 std::filesystem::path built_in_path(std::string_view name) {
-  const auto program = std::filesystem::read_symlink("/proc/self/exe");
-  return program.parent_path().parent_path() / "lib" / fmt::format("libmambacheck_{}.so", name);
+  return library_folder() / fmt::format("libmambacheck_{}.so", name);
 }
 
 // The library stays loaded: threads that it started may outlive its last call.
 const mc_backend& open_plugin(const std::filesystem::path& path, bool built_in) {
   if (!std::filesystem::is_regular_file(path)) {
     if (built_in) throw Declined("these kernels are not part of this build");
-    throw InputError("no such file; expected cpu, cuda, or the path of a plugin");
+    throw InputError("no such file; expected cpu, cuda, the path of a plugin, or file.py:object");
   }
   // Between calls, a plugin's idle OpenMP threads would spin on the cores that the references need.
   setenv("OMP_WAIT_POLICY", "passive", 0);

@@ -1,11 +1,11 @@
 find_package(CLI11 REQUIRED)
-add_executable(mambacheck check.cpp golden.cpp main.cpp run.cpp verify.cpp)
+add_executable(mambacheck check.cpp describe.cpp golden.cpp main.cpp run.cpp verify.cpp)
 target_link_libraries(mambacheck PRIVATE mc_diagnosis mc_golden CLI11::CLI11)
 target_compile_definitions(mambacheck PRIVATE MAMBACHECK_VERSION="${PROJECT_VERSION}")
 # Nothing here is hot, and CLI11 is slow to optimise.
 target_compile_options(mambacheck PRIVATE -O1)
-# The built-in kernels are plugins, which it loads from ../lib.
-add_dependencies(mambacheck mambacheck_cpu)
+# The built-in kernels are plugins, which it loads from ../lib. The worker is there too.
+add_dependencies(mambacheck mambacheck_cpu mambacheck-worker)
 if(MAMBACHECK_CUDA)
   add_dependencies(mambacheck mambacheck_cuda)
 endif()

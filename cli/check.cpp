@@ -2,8 +2,10 @@
 #include "cli/commands.hpp"
 #include "core/error.hpp"
 #include "core/text.hpp"
+#include "properties/adapt.hpp"
 #include "properties/diagnosis/paths.hpp"
 #include "properties/ladder.hpp"
+#include "reports/json.hpp"
 #include "reports/terminal.hpp"
 
 namespace mambacheck {
@@ -38,28 +40,43 @@ Exit check_command(const Options& options, ProgressDisplay& display) {
   std::vector<std::string> names(kBuiltIn.begin(), kBuiltIn.end());
   if (!options.implementation.empty()) names = {options.implementation};
 
+  const bool by_id = !options.case_ids.empty();
+  LaunchOptions launch = options.launch;
+  launch.precision_chosen = by_id || !options.selection.precisions.empty();
+  JsonReport report(options.json, "check", options.selection.seed);
   Tally tally;
   std::vector<std::unique_ptr<Backend>> loaded;
   std::vector<Backend*> backends;
   std::string unavailable;
   for (const std::string& name : names) {
     try {
-      backends.push_back(loaded.emplace_back(load_backend(name)).get());
+      backends.push_back(loaded.emplace_back(open_backend(name, launch)).get());
     } catch (const Declined& declined) {
       unavailable += printable(fmt::format("{}: skipped: {}", name, declined.what())) + "\n\n";
       tally.add(Verdict::skipped);
+      report.add(name, {{"implementation", name}}, {.skipped = declined.what()});
+    } catch (const BackendFailure& failure) {
+      const Outcome outcome{.error = failure.what()};
+      unavailable += render_outcome(name, outcome) + "\n";
+      tally.add(Verdict::fail);
+      report.add(name, {{"implementation", name}}, outcome);
     }
   }
 
-  const bool by_id = !options.case_ids.empty();
   if (!backends.empty() && !by_id &&
       !references_agree(options.bits.value_or(reference::kDefaultBits), display)) {
     tally.add(Verdict::fail);
+    report.add("references", {}, {.error = "the references do not agree with each other"});
   }
   Oracle oracle(options.bits, options.form);
   auto records = run_plan(cases, backends, oracle);
   for (std::size_t i = 0; i < backends.size(); ++i) {
+    if (!by_id) {
+      std::ranges::move(run_adapted(records[i], *backends[i], oracle),
+                        std::back_inserter(records[i]));
+    }
     diagnose_paths(*backends[i], records[i], oracle);
+    report.add_cases(backends[i]->describe(), records[i]);
     for (const CaseRecord& record : records[i]) {
       tally.add(record.outcome.verdict());
       if (options.verbose || by_id)
@@ -68,8 +85,10 @@ Exit check_command(const Options& options, ProgressDisplay& display) {
     display.print((by_id ? "" : render_check(backends[i]->describe(), records[i])) + "\n");
   }
   display.print(unavailable);
-  if (tally[Verdict::fail] > 0 && !by_id) display.print("To run one case again, add: --case ID\n");
+  if (tally[Verdict::fail] > 0 && !by_id && !backends.empty())
+    display.print("To run one case again, add: --case ID\n");
   display.print(render_tally(tally));
+  report.write();
   return exit_status(tally);
 }
 

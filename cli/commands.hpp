@@ -3,6 +3,7 @@
 
 #include <optional>
 
+#include "backends/open.hpp"
 #include "golden/case_file.hpp"
 #include "golden/golden_set.hpp"
 #include "reports/progress_display.hpp"
@@ -19,6 +20,8 @@ inline Exit exit_status(const Tally& tally) {
 // What the flags said. Each command reads the part that it has flags for.
 struct Options {
   std::string implementation;
+  LaunchOptions launch;
+  std::string json;  // the file for the report
   std::vector<std::string> files;
   std::string input, output;
   bool force = false, verbose = false;
@@ -26,6 +29,9 @@ struct Options {
   Selection selection;
   std::vector<std::string> case_ids;
   std::vector<WantedSize> sizes;
+  std::string size_words;
+  std::vector<std::string> shapes;
+  bool as_json = false;
   std::optional<int> bits;
   reference::FormName form = reference::FormName::complex;
 };
@@ -36,6 +42,8 @@ Exit verify_command(const Options& options, ProgressDisplay& display);
 Exit run_command(const Options& options, ProgressDisplay& display);
 Exit golden_compute_command(const Options& options, ProgressDisplay& display);
 Exit golden_write_command(const Options& options, ProgressDisplay& display);
+Exit tensors_command(const Options& options, ProgressDisplay& display);
+Exit properties_command(const Options& options, ProgressDisplay& display);
 
 // A misspelt optional tensor would change the result unnoticed.
 void print_unused(const CaseFile& file, ProgressDisplay& display);

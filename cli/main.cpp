@@ -9,7 +9,7 @@ namespace {
 using Command = Exit (*)(const Options&, ProgressDisplay&);
 using Texts = std::vector<std::string>;
 
-constexpr const char* kImplementation = "cpu, cuda, or the path of a plugin";
+constexpr const char* kImplementation = "cpu, cuda, the path of a plugin, or file.py:object";
 constexpr const char* kOpNames = "scan or layer";
 constexpr const char* kPathNames = "recurrent, parallel or step";
 constexpr const char* kPrecisionNames = "f64, f32, tf32, f16 or bf16";
@@ -28,6 +28,7 @@ class Parser {
     add_verify();
     add_run();
     add_golden();
+    add_descriptions();
   }
 
   Exit run(int argc, char** argv, ProgressDisplay& display) {
@@ -114,6 +115,38 @@ class Parser {
     add_metadata(app);
   }
 
+  void add_launch(CLI::App* app) {
+    app->add_option("--timeout", options_.launch.timeout,
+                    "Seconds after which a call of a plugin or of Python code has hung; 0 is never")
+        ->check(CLI::Range(0.0, 1e6).description(""))
+        ->capture_default_str();
+    app->add_flag("--in-process", options_.launch.in_process,
+                  "Loads a plugin into this process, for a debugger; a crash then ends the run");
+  }
+
+  void add_report(CLI::App* app) {
+    app->add_option("--json", options_.json, "Also writes every record to this file")
+        ->type_name("FILE");
+  }
+
+  void add_descriptions() {
+    CLI::App* tensors =
+        add_command(app_, "tensors", "Lists the tensors of a profile's call", tensors_command);
+    add_metadata(tensors, "profile", profile_names().c_str());
+    add_metadata(tensors, "op", kOpNames);
+    add_metadata(tensors, "precision", kPrecisionNames);
+    add_metadata(tensors, "groups", "Of B and C");
+    for (CLI::Option* option : tensors->get_options()) option->group("Options");
+    tensors->get_option("--profile")->required();
+    CLI::Option* sizes = tensors->add_option(
+        "--sizes", options_.size_words, "As in a case id, such as T64,H8,N128,P64,S32,R4,gate");
+    tensors->add_option("--shape", options_.shapes, "Of each input instead, such as V=2x100x4x64")
+        ->excludes(sizes);
+    tensors->add_flag("--json", options_.as_json, "Prints JSON");
+    add_selection(
+        add_command(app_, "properties", "Lists the properties that apply", properties_command));
+  }
+
   void add_check() {
     CLI::App* app =
         add_command(app_, "check", "Checks every property, on every path", check_command);
@@ -131,6 +164,8 @@ class Parser {
     for (const char* other : {"--profile", "--op", "--precision", "--path", "--property", "--seed"})
       by_id->excludes(other);
     app->add_flag("-v,--verbose", options_.verbose, "Shows every case");
+    add_launch(app);
+    add_report(app);
     add_method(app, kSufficient);
   }
 
@@ -140,6 +175,7 @@ class Parser {
     app->add_option("FILE", options_.files, "Safetensors files, or folders of them")->required();
     add_metadata(app);
     add_contract(app);
+    add_report(app);
     add_method(app, kSufficient);
   }
 
@@ -147,6 +183,7 @@ class Parser {
     CLI::App* app = add_command(
         app_, "run", "Runs an implementation on a file's inputs, ready for verify", run_command);
     app->add_option("IMPL", options_.implementation, kImplementation)->required();
+    add_launch(app);
     add_files(app);
   }
 
@@ -194,7 +231,8 @@ void print_unused(const CaseFile& file, ProgressDisplay& display) {
 }
 
 void print_error(std::string_view message, ProgressDisplay& display) {
-  display.print(fmt::format("mambacheck: {}\n", printable(message)), stderr);
+  for (const std::string_view line : split(message, '\n'))  // a traceback has several
+    display.print(fmt::format("mambacheck: {}\n", printable(line)), stderr);
 }
 
 }  // namespace mambacheck

@@ -1,5 +1,4 @@
 #include "backends/execute.hpp"
-#include "backends/plugin.hpp"
 #include "cli/commands.hpp"
 #include "core/error.hpp"
 #include "core/text.hpp"
@@ -18,7 +17,7 @@ Exit run_command(const Options& options, ProgressDisplay& display) {
   const OutputFile output(options.output, options.force);
   const Path path = file.path.value_or(MC_PARALLEL);
   try {
-    const std::unique_ptr<Backend> backend = load_backend(options.implementation);
+    const std::unique_ptr<Backend> backend = open_backend(options.implementation, options.launch);
     auto [results, contract] = execute(*backend, file.problem, path);
     Archive archive = archive_of(file.problem, path, contract, file.metadata);
     archive.metadata["implementation"] = backend->describe();

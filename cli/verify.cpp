@@ -7,6 +7,7 @@
 #include "golden/case_file.hpp"
 #include "properties/diagnosis/diagnose.hpp"
 #include "properties/judge.hpp"
+#include "reports/json.hpp"
 #include "reports/terminal.hpp"
 
 namespace mambacheck {
@@ -71,10 +72,20 @@ std::string title(const fs::path& path, const CaseFile& file) {
                      file.path ? name(*file.path) : "", to_string(problem.sizes));
 }
 
+JsonReport::Labels labels(const CaseFile& file) {
+  const Case& problem = file.problem;
+  return {{"profile", std::string(problem.profile->name)},
+          {"op", std::string(name(problem.op))},
+          {"path", std::string(file.path ? name(*file.path) : "")},
+          {"precision", std::string(name(problem.precision))},
+          {"sizes", to_string(problem.sizes)}};
+}
+
 }  // namespace
 
 Exit verify_command(const Options& options, ProgressDisplay& display) {
   const std::vector<fs::path> files = files_in(options.files);
+  JsonReport report(options.json, "verify");
   Progress progress("files", std::ssize(files));
   Tally tally;
   Diagnoser diagnoser;
@@ -85,9 +96,11 @@ Exit verify_command(const Options& options, ProgressDisplay& display) {
       const Outcome outcome =
           blaming(path.string(), [&] { return verify(file, options, diagnoser); });
       display.print(render_outcome(title(path, file), outcome));
+      report.add(path.string(), labels(file), outcome);
       tally.add(outcome.verdict());
     } catch (const InputError& error) {
       print_error(error.what(), display);
+      report.add_unreadable(error.what());
       ++unreadable;
     }
     progress.advance();
@@ -98,6 +111,7 @@ Exit verify_command(const Options& options, ProgressDisplay& display) {
       print_error(fmt::format("{} of {} files could not be judged", unreadable, files.size()),
                   display);
   }
+  report.write();
   return unreadable > 0 ? Exit::bad_input : exit_status(tally);
 }
 

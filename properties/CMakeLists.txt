@@ -1,5 +1,5 @@
 add_library(mc_properties STATIC
-  comparison.cpp generate.cpp impulse_response.cpp judge.cpp ladder.cpp oracle.cpp plan.cpp property.cpp regimes.cpp
+  adapt.cpp comparison.cpp generate.cpp impulse_response.cpp judge.cpp ladder.cpp oracle.cpp plan.cpp property.cpp regimes.cpp
   agreement.cpp bcnorm.cpp causality.cpp layout.cpp orthogonality.cpp reduction.cpp streaming.cpp two_tap.cpp)
 target_link_libraries(mc_properties PUBLIC mc_backends mc_reference mc_reports)
 target_sources(mc_properties PRIVATE

@@ -78,12 +78,14 @@ Json json_of(const Finding& finding) {
           {"context", finding.context}, {"scores", scores}};
 }
 
+Json json_of(const std::vector<Difference>& differences) {
+  Json all = Json::array();
+  for (const Difference& each : differences)
+    all.push_back({{"topic", each.topic}, {"text", each.text}, {"or_equally", each.or_equally}});
+  return all;
+}
+
 Json json_of(const Diagnosis& diagnosis) {
-  Json differences = Json::array();
-  for (const Difference& each : diagnosis.differences) {
-    differences.push_back(
-        {{"topic", each.topic}, {"text", each.text}, {"or_equally", each.or_equally}});
-  }
   Json onset;
   if (const std::optional<Onset>& known = diagnosis.onset) {
     onset = {{"tensor", known->tensor},
@@ -93,8 +95,8 @@ Json json_of(const Diagnosis& diagnosis) {
   }
   return {{"matches", diagnosis.matches},
           {"ratio", bounded(diagnosis.ratio)},
-          {"differences", differences},
-          {"undecided", diagnosis.undecided},
+          {"differences", json_of(diagnosis.differences)},
+          {"undecided", json_of(diagnosis.undecided)},
           {"onset", onset}};
 }
 

@@ -14,3 +14,7 @@ target_link_libraries(quirky_plugin PRIVATE mambacheck::abi ${CMAKE_DL_LIBS})
 target_compile_definitions(quirky_plugin PRIVATE
   WRAPPED_PLUGIN="$<TARGET_FILE:dense_plugin>")
 add_dependencies(quirky_plugin dense_plugin)
+
+add_library(unruly_plugin MODULE plugins/unruly_plugin.c)
+target_include_directories(unruly_plugin PRIVATE ${PROJECT_SOURCE_DIR})
+target_link_libraries(unruly_plugin PRIVATE mambacheck::abi m)

@@ -13,6 +13,7 @@ Shape = tuple[int, ...]
 
 OFFSETS = "cu_seqlens"
 GRADIENT = "grad_"
+NO_BACKWARD = "it has no backward pass"  # after just these words, the executable asks no more
 
 
 class Unsupported(NotImplementedError):

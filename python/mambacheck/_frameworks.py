@@ -8,7 +8,7 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
-from mambacheck._call import Spec, Unsupported
+from mambacheck._call import NO_BACKWARD, Spec, Unsupported
 from mambacheck._command import InputError
 
 Array = np.ndarray[Any, np.dtype[Any]]
@@ -109,7 +109,7 @@ class Framework:
     def _pull_back(
         self, function: Callable[[Tensors], Tensors], inputs: Tensors, upstream: Tensors
     ) -> Tensors:
-        raise Unsupported("it has no backward pass")
+        raise Unsupported(NO_BACKWARD)
 
     def is_sound(self) -> bool:
         """False once an error has made the device unusable."""

@@ -78,10 +78,11 @@ class Function:
             elif name not in call.given_states:
                 arguments[name] = tensor
         # At the start of a sequence, a state with no default is zero.
-        initial = {name: tensors[name] for name in call.given_states}
-        for spec in call.states.values():
-            if spec.name not in initial and {spec.name, INITIAL} & {*self._required}:
-                initial[spec.name] = zeros(spec)
+        initial = {
+            spec.name: tensors[spec.name] if spec.name in tensors else zeros(spec)
+            for spec in call.states.values()
+            if spec.name in tensors or spec.name in self._required or INITIAL in self._required
+        }
         arguments |= {name: tensor for name, tensor in initial.items() if name in self.names}
         if initial and INITIAL in self.names:
             arguments[INITIAL] = initial

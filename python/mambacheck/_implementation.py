@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any, TypedDict, Unpack
 
-from mambacheck._call import GRADIENT, Call, Unsupported
+from mambacheck._call import GRADIENT, NO_BACKWARD, Call, Unsupported
 from mambacheck._command import Choice, InputError, choices
 from mambacheck._frameworks import FRAMEWORKS, Framework, is_torch_module
 from mambacheck._function import STATE, Function
@@ -77,20 +77,19 @@ class Implementation:
 
     def choose(self, call: Call, framework: Framework, *, own_state: bool) -> Function:
         """The function that serves this call. Raises Unsupported if there is none."""
+        differentiable = "backward" in self.functions or framework.has_autodiff
+        if call.is_backward and not (differentiable and self.options.get("gradients", True)):
+            raise Unsupported(NO_BACKWARD)
         self._require_declared(call)
         if call.placement == "other" or (call.placement != "compact" and not framework.has_strides):
             raise Unsupported(f"{framework.name} tensors are not placed this way")
         tensors = list(call.inputs)
         function = self._on_path(call.path, resumed=own_state or bool(call.given_states))
         if call.is_backward:
-            if not self.options.get("gradients", True):
-                raise Unsupported("gradients=False")
             if "backward" in self.functions:
                 function = self.functions["backward"]
-            elif framework.has_autodiff:
-                tensors = [name for name in tensors if not name.startswith(GRADIENT)]
             else:
-                raise Unsupported("it has no backward pass")
+                tensors = [name for name in tensors if not name.startswith(GRADIENT)]
         function.require(call, tensors, own_state=own_state)
         answer = self.options.get("supports", lambda _: True)(call)
         if isinstance(answer, str) or not answer:

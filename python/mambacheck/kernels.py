@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable, Mapping
 
 from mambacheck import _abi as abi
-from mambacheck._call import GRADIENT, Unsupported, describe
+from mambacheck._call import GRADIENT, NO_BACKWARD, Unsupported, describe
 from mambacheck._command import FilePath, InputError, prefix
 from mambacheck._frameworks import Tensor, Tensors, framework_of, is_jax, is_torch, present
 
@@ -99,7 +99,7 @@ class Plugin:
         backend, message = self._backend, c.create_string_buffer(abi.MESSAGE_BYTES)
         entry = backend.backward if GRADIENT + "out" in inputs else backend.run
         if not entry:
-            raise Unsupported("it has no backward pass")
+            raise Unsupported(NO_BACKWARD)
         _raise_for(backend.supports(backend.context, call, abi.Traits(), message), message)
 
         def perform() -> Tensors:
