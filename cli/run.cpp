@@ -7,6 +7,23 @@
 #include "reference/memory.hpp"
 
 namespace mambacheck {
+namespace {
+
+// Runs the backward pass, if the case has one. Returns why it was declined, if it was.
+std::string add_gradients(Backend& backend, Case problem, Path path, Execution& execution) {
+  if (!problem.sizes.gradients) return {};
+  problem.sizes.summed_angle_gradient = false;
+  try {
+    auto [gradients, contract] = execute(backend, problem, path);
+    execution.results.merge(gradients);
+    execution.contract = loosest(execution.contract, contract);
+    return {};
+  } catch (const Declined& declined) {
+    return declined.what();
+  }
+}
+
+}  // namespace
 
 Exit run_command(const Options& options, ProgressDisplay& display) {
   const CaseFile file =
@@ -18,12 +35,16 @@ Exit run_command(const Options& options, ProgressDisplay& display) {
   const Path path = file.path.value_or(MC_PARALLEL);
   try {
     const std::unique_ptr<Backend> backend = open_backend(options.implementation, options.launch);
-    auto [results, contract] = execute(*backend, file.problem, path);
+    Execution execution = execute(*backend, file.problem.forward(), path);
+    const std::string no_gradients = add_gradients(*backend, file.problem, path, execution);
+    auto& [results, contract] = execution;
     Archive archive = archive_of(file.problem, path, contract, file.metadata);
     archive.metadata["implementation"] = backend->describe();
     archive.tensors.merge(results);
     output.write(std::move(archive));
     print_unused(file, display);
+    if (!no_gradients.empty())
+      display.print(printable("skipped the gradients: " + no_gradients) + "\n");
     display.print(
         printable(fmt::format("wrote {}: {}, {} path, {}", options.output, backend->describe(),
                               name(path), name(file.problem.precision))) +

@@ -2,6 +2,7 @@
 
 #include "cli/commands.hpp"
 #include "core/error.hpp"
+#include "core/gradients.hpp"
 #include "core/progress.hpp"
 #include "core/text.hpp"
 #include "golden/case_file.hpp"
@@ -52,8 +53,12 @@ Outcome verify(const CaseFile& file, const Options& options, Diagnoser& diagnose
   if (outcome.findings.empty()) {
     outcome.skipped = "it has no result to judge; expected the tensor 'out', or a final state";
   } else if (!file.results.contains("out")) {
-    outcome.notes.emplace_back("it has no tensor 'out', so only states were judged");
+    outcome.notes.push_back(
+        fmt::format("it has no tensor 'out', so only {} were judged",
+                    file.problem.sizes.gradients ? "its other results" : "states"));
   }
+  if (const auto missing = missing_gradients(file.problem, file.results); !missing.empty())
+    outcome.notes.push_back("not in the file, and so not judged: " + join(missing));
   if (outcome.verdict() == Verdict::inconclusive && outcome.doubtful()->swamped > 0 &&
       file.contract.sum_window > 0) {
     outcome.notes.emplace_back(

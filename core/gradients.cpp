@@ -57,4 +57,13 @@ void measure_gradients(const Layout& forward, Tensors& tensors, Sizes& sizes) {
   }
 }
 
+std::vector<std::string> missing_gradients(const Case& problem, const Tensors& results) {
+  std::vector<std::string> names;
+  for (const TensorSpec& spec : problem.layout()) {
+    if (spec.quantity == Quantity::gradient && !results.contains(spec.name))
+      names.push_back(spec.name);
+  }
+  return names;
+}
+
 }  // namespace mambacheck

@@ -43,7 +43,7 @@ std::string file_name(const Recipe& recipe) {
 }  // namespace
 
 GoldenSet golden_set(Selection selection, const std::vector<WantedSize>& wanted) {
-  selection.properties = {&parse_property("reference")};
+  selection.properties = {&parse_property("reference"), &parse_property("gradients")};
   selection.paths = {MC_PARALLEL};
   GoldenSet set;
   for (auto [property, recipe] : plan(selection)) {

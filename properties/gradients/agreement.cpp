@@ -1,5 +1,6 @@
 // Every element of every gradient is within its budget of the reference.
 #include "backends/execute.hpp"
+#include "core/gradients.hpp"
 #include "core/text.hpp"
 #include "properties/generate.hpp"
 #include "properties/judge.hpp"
@@ -13,11 +14,7 @@ Outcome agreement(Backend& backend, const Recipe& recipe, Oracle& oracle) {
   const auto [results, contract] = execute(backend, problem, recipe.path);
   Outcome outcome{.findings = judge(oracle.expect(problem, contract), results),
                   .contract = changed_terms(contract)};
-  std::vector<std::string> missing;
-  for (const TensorSpec& spec : problem.layout()) {
-    if (spec.is_result() && !results.contains(spec.name)) missing.push_back(spec.name);
-  }
-  if (!missing.empty())
+  if (const auto missing = missing_gradients(problem, results); !missing.empty())
     outcome.notes.push_back("not returned, and so not judged: " + join(missing));
   return outcome;
 }

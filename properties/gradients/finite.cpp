@@ -14,7 +14,7 @@ namespace mambacheck {
 namespace {
 
 // A kernel's intermediates may be larger than its results.
-constexpr double kHeadroom = 256;
+constexpr double kHeadroom = 32;
 
 Finding finiteness(const TensorSpec& spec, const Tensor& got) {
   const std::vector<double> values = got.values();

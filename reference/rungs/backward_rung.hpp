@@ -21,7 +21,8 @@ Fields<Real> Backward<Real>::evaluate(const Case& problem, Fields<Real> inputs,
   // A parameter is rounded alike for every sequence.
   for (const TensorSpec& spec : problem.layout()) {
     const bool parameter = spec.role == Role::input && !spec.axis("b") && !spec.axis("n");
-    if (parameter && spec.quantity != Quantity::offsets) arithmetic.store(inputs.at(spec.name));
+    if (parameter && spec.quantity != Quantity::offsets)
+      arithmetic.store_repeated(inputs.at(spec.name));
   }
   return passes.at(problem.profile->name)(problem, inputs, arithmetic, forms);
 }
