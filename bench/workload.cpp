@@ -9,6 +9,7 @@ namespace {
 
 constexpr DLDataType kF64 = {kDLFloat, 64, 1}, kF32 = {kDLFloat, 32, 1}, kBF16 = {kDLBfloat, 16, 1};
 constexpr std::size_t kAlignment = 64;  // as tensor libraries allocate
+constexpr std::int64_t kConvolution = 4;
 
 void store(double value, DLDataType type, std::byte* to) {
   const auto single = static_cast<float>(value);
@@ -23,21 +24,26 @@ void store(double value, DLDataType type, std::byte* to) {
 Workload::Workload(const Job& job)
     : job_(job), narrow_(job.precision == MC_F64 ? kF64 : kF32), wide_(narrow_) {
   if (job.precision == MC_BF16) narrow_ = kBF16;
-  if (job.op == MC_SCAN) {
-    job.model.dense ? add_dense_scan() : add_scan();
+  const Model& m = job.model;
+  const bool layer = job.op == MC_LAYER;
+  if (m.profile == Profile::mamba3) {
+    layer ? add_layer() : add_scan();
+  } else if (m.profile == Profile::dense) {
+    layer ? add_dense_layer() : add_dense_scan();
   } else {
-    const Model& m = job.model;
+    layer ? add_selective_layer() : add_selective_scan();
+  }
+  if (layer) {
     input("input", {job.batch, job.tokens, m.d}, narrow_);
-    input("B_norm.weight", {m.N}, wide_);
-    input("C_norm.weight", {m.N}, wide_);
-    m.dense ? add_dense_layer() : add_layer();
     outputs_.push_back(make("out", {job.batch, job.tokens, m.d}, narrow_, 0, 0));
   }
+  if (job.backward) add_gradients();
   if (job.path == MC_STEP) add_states();
 }
 
 mc_call Workload::call() const {
-  return {.profile = job_.model.dense ? "mamba3-dense" : "mamba3",
+  constexpr const char* kProfiles[] = {"mamba1", "mamba2", "mamba3", "mamba3-dense"};
+  return {.profile = kProfiles[static_cast<int>(job_.model.profile)],
           .op = job_.op,
           .path = job_.path,
           .precision = job_.precision,
@@ -52,7 +58,7 @@ mc_call Workload::call() const {
 
 double Workload::flops() const {
   const Model& m = job_.model;
-  return 2.0 * job_.batch * job_.tokens * (2 * m.H * m.R * m.N * m.P + weights_);
+  return (job_.backward ? 6.0 : 2.0) * job_.batch * job_.tokens * (2 * m.H * m.R * m.N * m.P + weights_);
 }
 
 mc_tensor Workload::make(const std::string& name, const Shape& shape, DLDataType type, double low,
@@ -86,7 +92,7 @@ void Workload::input(const std::string& name, const Shape& shape, DLDataType typ
 void Workload::linear(const std::string& name, std::int64_t rows, std::int64_t columns) {
   const double bound = 1 / std::sqrt(columns);
   input(name + ".weight", {rows, columns}, narrow_, -bound, bound);
-  if (job_.model.dense) input(name + ".bias", {rows}, narrow_);
+  if (job_.model.profile == Profile::dense) input(name + ".bias", {rows}, narrow_);
   weights_ += rows * columns;
 }
 
@@ -100,7 +106,7 @@ void Workload::state(const char* input_name, const char* output_name, const Shap
 }
 
 void Workload::add_scan() {
-  const auto [name, dense, H, N, P, R, d, decay] = job_.model;
+  const auto [name, profile, H, N, P, R, d, decay] = job_.model;
   const std::int64_t b = job_.batch, T = job_.tokens;
   for (const std::string key : {"Q", "K"}) {
     input(key, R > 1 ? Shape{b, T, R, 1, N} : Shape{b, T, 1, N}, narrow_);
@@ -123,7 +129,7 @@ void Workload::add_scan() {
 }
 
 void Workload::add_dense_scan() {
-  const auto [name, dense, H, N, P, R, d, decay] = job_.model;
+  const auto [name, profile, H, N, P, R, d, decay] = job_.model;
   const std::int64_t b = job_.batch, T = job_.tokens;
   input("x", {b, T, H, R, P}, narrow_);
   input("B", {b, T, H, R, N}, narrow_);
@@ -136,7 +142,8 @@ void Workload::add_dense_scan() {
 }
 
 void Workload::add_layer() {
-  const auto [name, dense, H, N, P, R, d, decay] = job_.model;
+  const auto [name, profile, H, N, P, R, d, decay] = job_.model;
+  for (const char* norm : {"B_norm.weight", "C_norm.weight"}) input(norm, {N}, wide_);
   linear("in_proj", 2 * H * P + 2 * R * N + 3 * H + N / 4, d);
   linear("out_proj", d, H * P);
   input("B_bias", {H, R, N}, wide_);
@@ -149,7 +156,8 @@ void Workload::add_layer() {
 }
 
 void Workload::add_dense_layer() {
-  const auto [name, dense, H, N, P, R, d, decay] = job_.model;
+  const auto [name, profile, H, N, P, R, d, decay] = job_.model;
+  for (const char* norm : {"B_norm.weight", "C_norm.weight"}) input(norm, {N}, wide_);
   input("norm.weight", {d}, wide_);
   input("A_log", {H}, wide_, -3, 0);
   input("B_bias", {H, N, R}, wide_);
@@ -164,10 +172,60 @@ void Workload::add_dense_layer() {
   linear("out_proj", d, d * R);
 }
 
+void Workload::add_selective_scan() {
+  const auto [name, profile, H, N, P, R, d, decay] = job_.model;
+  const std::int64_t b = job_.batch, T = job_.tokens, E = H * P;
+  const bool first = profile == Profile::mamba1;
+  const Shape values = first ? Shape{b, E, T} : Shape{b, T, H, P};
+  input(first ? "u" : "x", values, narrow_);
+  input("z", values, narrow_);
+  input(first ? "delta" : "dt", first ? values : Shape{b, T, H}, narrow_, -4, 0);
+  input("A", first ? Shape{E, N} : Shape{H}, wide_, -2 * decay, 0);
+  input("D", {first ? E : H}, wide_);
+  for (const char* key : {"B", "C"}) input(key, first ? Shape{b, N, T} : Shape{b, T, 1, N}, narrow_);
+  outputs_.push_back(make("out", values, narrow_, 0, 0));
+}
+
+void Workload::add_selective_layer() {
+  const auto [name, profile, H, N, P, R, d, decay] = job_.model;
+  const bool first = profile == Profile::mamba1;
+  const std::int64_t E = H * P, channels = first ? E : E + 2 * N, rank = (d + 15) / 16;
+  linear("in_proj", E + channels + (first ? 0 : H), d);
+  linear("out_proj", d, E);
+  input("conv1d.weight", {channels, 1, kConvolution}, narrow_);
+  input("conv1d.bias", {channels}, narrow_);
+  input("A_log", first ? Shape{E, N} : Shape{H}, wide_, 0, 2.7);
+  input("D", {first ? E : H}, wide_);
+  input(first ? "dt_proj.bias" : "dt_bias", {first ? E : H}, wide_, -6, -2);
+  if (first) {
+    linear("x_proj", rank + 2 * N, E);
+    linear("dt_proj", E, rank);
+  } else {
+    input("norm.weight", {E}, wide_);
+  }
+  if (job_.path == MC_STEP) {
+    state("initial_conv", "final_conv", {job_.batch, channels, kConvolution - 1}, narrow_);
+  }
+}
+
+void Workload::add_gradients() {
+  const auto like = [this](const mc_tensor& tensor) {
+    const DLTensor& view = tensor.view;
+    return make(std::string("grad_").append(tensor.name), {view.shape, view.shape + view.ndim},
+                view.dtype, -1, 1);
+  };
+  const mc_tensor given = like(outputs_.front());
+  outputs_.clear();
+  for (const mc_tensor& tensor : inputs_) outputs_.push_back(like(tensor));
+  inputs_.push_back(given);
+}
+
 void Workload::add_states() {
-  const auto [name, dense, H, N, P, R, d, decay] = job_.model;
+  const auto [name, profile, H, N, P, R, d, decay] = job_.model;
   const std::int64_t b = job_.batch;
-  if (dense) {
+  if (profile == Profile::mamba1) return state("initial_state", "last_state", {b, H * P, N}, wide_);
+  if (profile == Profile::mamba2) return state("initial_states", "final_states", {b, H, P, N}, wide_);
+  if (profile == Profile::dense) {
     state("initial_h", "final_h", {b, H, N, P}, wide_);
     state("initial_write", "final_write", {b, H, N, P}, wide_);
     return;

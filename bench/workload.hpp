@@ -12,9 +12,12 @@
 
 namespace mambacheck::bench {
 
+enum class Profile : std::uint8_t { mamba1, mamba2, mamba3, dense };
+
+// Mamba-1 has H * P channels.
 struct Model {
   const char* name;
-  bool dense;
+  Profile profile;
   std::int64_t H, N, P, R, d;
   double decay = 0.1;  // a scan's adt is uniform between -decay and 0
 };
@@ -25,6 +28,7 @@ struct Job {
   mc_path path;
   mc_precision precision;  // f64, f32 or bf16
   std::int64_t batch, tokens;
+  bool backward = false;
 };
 
 class Workload {
@@ -32,7 +36,8 @@ class Workload {
   explicit Workload(const Job& job);
 
   [[nodiscard]] mc_call call() const;
-  // What no algorithm can avoid: writing and reading the state, and the linear maps.
+  // What no algorithm can avoid: writing and reading the state, and the linear maps. A backward
+  // call counts three times that, as it goes forward too.
   [[nodiscard]] double flops() const;
   // Of all tensors. A state counts twice, as it is read and written.
   [[nodiscard]] std::int64_t bytes() const { return bytes_; }
@@ -55,7 +60,10 @@ class Workload {
   void add_dense_scan();
   void add_layer();
   void add_dense_layer();
+  void add_selective_scan();
+  void add_selective_layer();
   void add_states();
+  void add_gradients();
 
   Job job_;
   DLDataType narrow_, wide_;  // of activations and weights, and of the rest
