@@ -23,7 +23,7 @@ function(mc_cpu_module isa vector_bytes)
     backward/backward.cpp backward/form.cpp backward/keys.cpp backward/states.cpp
     backward/steps.cpp backward/values.cpp
     layer/convolution.cpp layer/layer.cpp layer/linear.cpp layer/mamba3.cpp layer/selective.cpp
-    numeric/dots.cpp numeric/gemm.cpp numeric/tiles.cpp numeric/transpose.cpp
+    numeric/dots.cpp numeric/gemm.cpp numeric/sweep.cpp numeric/tiles.cpp numeric/transpose.cpp
     runtime/threads.cpp runtime/transfer.cpp
     scan/chunk.cpp scan/head.cpp scan/mamba1.cpp scan/parallel.cpp scan/phase.cpp scan/recurrent.cpp
     scan/scan.cpp scan/state.cpp scan/step.cpp)

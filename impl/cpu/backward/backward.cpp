@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <deque>
 #include <vector>
 
 #include "cpu/backward/form.hpp"
@@ -19,10 +20,12 @@ namespace {
 
 // A chunk's most tokens times rank.
 constexpr Index kChunkRows = 32;
-// A span is the chunks whose states are kept at one time: those that fit in so many bytes, or the
-// square root of their number if that is more. Earlier spans keep their first state only, and go
-// forward a second time.
-constexpr Index kSpanBytes = 8 << 20;
+// The heads that go through the chunks together, to share B, C and the pages of the other tensors.
+constexpr Index kBlockHeads = 4;
+// A span is the chunks whose states are kept at one time: those that fit in so many bytes a head,
+// or the square root of their number if that is more. Earlier spans keep their first state only,
+// and go forward a second time.
+constexpr Index kSpanBytes = 2 << 20;
 
 // A head's h and angle at several tokens.
 template <class Real>
@@ -45,182 +48,220 @@ class Checkpoints {
   Buffer<double> angles_;
 };
 
-// One thread's memory, and the order in which it takes one head through one sequence.
+// One thread's memory, and the order in which it takes a block of heads through one sequence.
 template <class Real>
 class Worker {
  public:
   Worker(const ScanCall& scan, const AnyScan& gradient, Totals<Real>& totals, Index longest)
-      : chunk_tokens_(std::clamp<Index>(kChunkRows / scan.R, 1, longest)),
-        span_(span_of(scan, divide_up(longest, chunk_tokens_))),
+      : scan_(scan),
+        gradient_(gradient),
         totals_(totals),
-        pass_(scan, gradient, chunk_tokens_),
+        chunk_tokens_(std::clamp<Index>(kChunkRows / scan.R, 1, longest)),
+        span_(span_of(scan, divide_up(longest, chunk_tokens_))),
+        most_spans_(divide_up(longest, chunk_tokens_ * span_)),
+        chunk_(scan, chunk_tokens_),
         form_(scan, chunk_tokens_),
         values_(scan, chunk_tokens_),
         keys_(scan, chunk_tokens_),
-        steps_(chunk_tokens_),
-        states_(scan),
-        spans_(scan, divide_up(longest, chunk_tokens_ * span_)),
-        chunks_(scan, span_ + 1),
-        sums_(pass_.all_sums.rows, pass_.all_sums.columns) {}
+        states_(scan) {}
 
-  void run(Index task, const Segment& segment) {
-    const Index head = task % pass_.scan.H;
-    task_ = task;
+  void run(const Segment& segment, Index first_head, Index end_head) {
     segment_ = &segment;
-    set_zero(sums_);
-    if (segment.length > 0) {
-      pass_.head.read_parameters(pass_.scan, head);
-      reverse_segment();
-    } else {
-      copy_state(pass_.scan, head, {&pass_.gradient.final, segment.final.index},
-                 {&pass_.gradient.initial, segment.initial.index});
+    heads_ = end_head - first_head;
+    while (std::ssize(lanes_) < heads_) lanes_.emplace_back(*this);
+    for (Index i = 0; i < heads_; ++i) {
+      lanes_[i].head.read_parameters(scan_, first_head + i);
+      set_zero(lanes_[i].total_sums);
     }
-    totals_.add_parameters(task, sums_);
+    if (segment.length > 0) reverse_segment();
+    for (Index i = 0; i < heads_; ++i) {
+      if (segment.length == 0) {
+        copy_state(scan_, first_head + i, {&gradient_.final, sequence()},
+                   {&gradient_.initial, sequence()});
+      }
+      totals_.add_parameters(sequence(), first_head + i, lanes_[i].total_sums);
+    }
   }
 
  private:
+  // What one head of the block keeps from chunk to chunk.
+  struct Lane : Pass<Real> {
+    explicit Lane(Worker& worker)
+        : Pass<Real>(worker.scan_, worker.gradient_, worker.chunk_, worker.chunk_tokens_),
+          steps(worker.chunk_tokens_),
+          spans(worker.scan_, worker.most_spans_),
+          chunks(worker.scan_, worker.span_ + 1),
+          total_sums(this->all_sums.rows, this->all_sums.columns) {}
+
+    ReverseSteps<Real> steps;
+    Checkpoints<Real> spans, chunks;
+    Buffer<double> total_sums;
+  };
+
   static Index span_of(const Scan& scan, Index chunks) {
     const Index bytes = scan.N * round_up(scan.P, kLanes<float>) * Index{sizeof(Real)};
     const auto root = static_cast<Index>(std::sqrt(chunks));
     return std::min(chunks, std::max(root, kSpanBytes / bytes));
   }
 
+  [[nodiscard]] Index sequence() const { return segment_->initial.index; }
   [[nodiscard]] Index chunk_count() const { return divide_up(segment_->length, chunk_tokens_); }
   [[nodiscard]] TokenRange range_of(Index chunk) const {
     return range_at(*segment_, chunk * chunk_tokens_, chunk_tokens_);
   }
-  [[nodiscard]] Slices gradient_of(const State& state) const {
-    return {{&state, segment_->initial.index}, pass_.head.index};
+  [[nodiscard]] Slices part_of(const State& state, const Lane& lane) const {
+    return {{&state, sequence()}, lane.head.index};
   }
 
-  // Also tells the prefetcher which chunk comes next.
-  void prepare(Index chunk, Index next) {
-    pass_.chunk.select(range_of(chunk));
-    pass_.chunk.prepare(pass_.head);
-    pass_.chunk.prefetcher.clear();
-    if (next < 0 || next >= chunk_count()) return;
-    const TokenRange range = range_of(next);
-    const Index head = pass_.head.index, P = pass_.scan.P;
-    Prefetcher& prefetcher = pass_.chunk.prefetcher;
-    if (next > chunk) return prefetcher.add(tokens_of(pass_.scan.x, range, head), range.count, P);
-    for (const View* view : {&pass_.scan.x, &pass_.gradient.out, &pass_.gradient.x}) {
-      prefetcher.add(tokens_of(*view, range, head), range.count, P);
+  // Tells the prefetcher what follows lane i at this chunk.
+  void expect(Index chunk, Index i, bool reverse) {
+    Prefetcher& prefetcher = chunk_.prefetcher;
+    prefetcher.clear();
+    if (++i == heads_) i = 0, chunk += reverse ? -1 : 1;
+    if (chunk < 0 || chunk >= chunk_count()) return;
+    const TokenRange range = range_of(chunk);
+    const Index head = lanes_[i].head.index, group = chunk_.group_of(head);
+    const auto add_inputs = [&](const Scan& from) {
+      prefetcher.add(tokens_of(from.x, range, head), range.count, scan_.P);
+      prefetcher.add(slice(from.angle, {range.batch, range.begin, head}, 1, 3), range.count,
+                     scan_.S);
+      if (reverse) prefetcher.add(gates_of(from, range, head), range.count, scan_.P);
+    };
+    add_inputs(scan_);
+    for (Index r = 0; r < scan_.R && (i == 0 || group != chunk_.group_of(head - 1)); ++r) {
+      prefetcher.add(tokens_of(scan_.B, range, group, r), range.count, scan_.N);
+      if (reverse) prefetcher.add(tokens_of(scan_.C, range, group, r), range.count, scan_.N);
     }
-    prefetcher.add(gates_of(pass_.scan, range, head), range.count, P);
-    prefetcher.add(gates_of(pass_.gradient, range, head), range.count, P);
-    for (const View* view : {&pass_.scan.angle, &pass_.gradient.angle}) {
-      prefetcher.add(slice(*view, {range.batch, range.begin, head}, 1, 3), range.count,
-                     pass_.scan.S);
+    if (!reverse) return;
+    prefetcher.add(slice_of(lanes_[i].chunks.h(chunk % span_)), scan_.N, scan_.P);
+    prefetcher.add(tokens_of(gradient_.out, range, head), range.count, scan_.P);
+    add_inputs(gradient_);
+  }
+
+  // Calls visit(lane) for each head, with the chunk prepared for it.
+  template <class Visit>
+  void for_each_lane(Index chunk, bool reverse, Visit visit) {
+    chunk_.select(range_of(chunk), reverse);
+    for (Index i = 0; i < heads_; ++i) {
+      chunk_.prepare(lanes_[i].head);
+      expect(chunk, i, reverse);
+      visit(lanes_[i]);
     }
   }
 
   void reverse_segment() {
-    Head<Real>& head = pass_.head;
+    for (Index i = 0; i < heads_; ++i) {
+      read_angle(segment_->initial, lanes_[i].head);
+      lanes_[i].spans.save_angle(0, lanes_[i].head);
+    }
+    for_each_lane(0, false, [&](Lane& lane) {
+      states_.read_h(segment_->initial, chunk_.tap()[0], lane.head);
+      scale_rows(lane.head.h, Real{1}, lane.spans.h(0));
+      lane.spans.restore_angle(0, lane.head);
+    });
     const Index spans = divide_up(chunk_count(), span_);
-    read_angle(segment_->initial, head);
-    spans_.save_angle(0, head);
-    prepare(0, -1);
-    states_.read_h(segment_->initial, pass_.chunk.tap()[0], head);
-    spans_.restore_angle(0, head);
-
-    for (Index span = 0; span < spans; ++span) {
-      spans_.save_angle(span, head);
-      scale_rows(head.h, Real{1}, spans_.h(span));
-      for (Index chunk = span * span_; span + 1 < spans && chunk < (span + 1) * span_; ++chunk) {
-        prepare(chunk, chunk + 1);
-        form_.skip(pass_.chunk, head.h, head.h);
-      }
+    for (Index chunk = 0; chunk < (spans - 1) * span_; ++chunk) {
+      const Index span = chunk / span_;
+      for_each_lane(chunk, false, [&](Lane& lane) {
+        form_.skip(chunk_, lane.spans.h(chunk % span_ == 0 ? span : span + 1),
+                   lane.spans.h(span + 1));
+        lane.spans.save_angle(span + 1, lane.head);
+      });
     }
     for (Index span = spans - 1; span >= 0; --span) reverse_span(span);
   }
 
   void reverse_span(Index span) {
-    Head<Real>& head = pass_.head;
     const Index first = span * span_, count = std::min(span_, chunk_count() - first);
-    const auto h = [&](Index i) { return i == 0 ? spans_.h(span) : chunks_.h(i); };
-    spans_.restore_angle(span, head);
-    for (Index i = 0; i < count; ++i) {
-      chunks_.save_angle(i, head);
-      prepare(first + i, first + i + 1);
-      form_.skip(pass_.chunk, h(i), h(i + 1));
+    const auto h = [&](Lane& lane, Index c) {
+      return c == 0 ? lane.spans.h(span) : lane.chunks.h(c);
+    };
+    for (Index i = 0; i < heads_; ++i) {
+      lanes_[i].spans.restore_angle(span, lanes_[i].head);
+      lanes_[i].chunks.save_angle(0, lanes_[i].head);
     }
-    if (pass_.chunk.range().ends_segment) {
-      states_.read_final(pass_, gradient_of(pass_.gradient.final), h(count));
+    for (Index c = 0; c < count; ++c) {
+      for_each_lane(first + c, false, [&](Lane& lane) {
+        form_.skip(chunk_, h(lane, c), h(lane, c + 1));
+        lane.chunks.save_angle(c + 1, lane.head);
+        if (!chunk_.range().ends_segment) return;
+        states_.read_final(lane, part_of(gradient_.final, lane), h(lane, count));
+      });
     }
-    for (Index i = count - 1; i >= 0; --i) {
-      chunks_.restore_angle(i, head);
-      prepare(first + i, first + i - 1);
-      if (i > 0) {
-        const Matrix<Real> next = h(i - 1);
-        pass_.chunk.prefetcher.add(slice_of(next), next.rows, next.columns);
-      }
-      reverse_chunk(first + i, h(i));
+    for (Index c = count - 1; c >= 0; --c) {
+      for (Index i = 0; i < heads_; ++i) lanes_[i].chunks.restore_angle(c, lanes_[i].head);
+      for_each_lane(first + c, true,
+                    [&](Lane& lane) { reverse_chunk(lane, first + c, h(lane, c)); });
     }
   }
 
-  void reverse_chunk(Index chunk, Matrix<Real> h) {
-    const State none;
-    const bool last = pass_.chunk.range().ends_segment;
-    const Slices given = gradient_of(last ? pass_.gradient.final : none);
-    set_zero(pass_.all_sums);
-    form_.compute_mask(pass_.chunk);
-    if (values_.needs_y(pass_.scan)) form_.read_out(pass_.chunk, h);
-    values_.read_output(pass_);
-    form_.reverse(pass_, h);
+  void reverse_chunk(Lane& lane, Index chunk, Matrix<Real> h) {
+    static constexpr State kNone;
+    const Slices given = part_of(chunk_.range().ends_segment ? gradient_.final : kNone, lane);
+    set_zero(lane.all_sums);
+    form_.compute_mask(chunk_);
+    if (values_.needs_y(scan_)) form_.read_out(chunk_, h);
+    values_.read_output(lane);
+    form_.reverse(lane, h);
 
-    states_.add_last_key(pass_, given);
-    if (pass_.scan.is_mamba3()) keys_.turn_back(pass_);
-    states_.add_last_write(pass_, given);
-    if (present(pass_.scan.B_bias)) keys_.sum_biases(pass_);
-    values_.write_input(pass_, given.v);
-    steps_.write_chunk(pass_);
+    states_.add_last_key(lane, given);
+    if (scan_.is_mamba3()) keys_.turn_back(lane);
+    states_.add_last_write(lane, given);
+    if (present(scan_.B_bias)) keys_.sum_biases(lane);
+    values_.write_input(lane, given.v);
+    lane.steps.write_chunk(lane);
     if (chunk == 0) {
-      const Slices initial(segment_->initial, pass_.head.index);
-      steps_.write_first(
-          pass_, states_.write_initial(pass_, initial, gradient_of(pass_.gradient.initial)));
+      const double dtap = states_.write_initial(lane, part_of(scan_.initial, lane),
+                                                part_of(gradient_.initial, lane));
+      lane.steps.write_first(lane, dtap);
     }
 
-    totals_.add_keys(task_, chunk_count() - chunk, pass_);
-    for (Index i = 0; i < sums_.rows; ++i) {
-      const Real* terms = pass_.all_sums[i];
-      double* sums = sums_[i];
-      for_padded<Real>(sums_.columns, [=](Index j) { sums[j] += terms[j]; });
+    totals_.add_keys(sequence(), chunk_count() - chunk, lane);
+    for (Index i = 0; i < lane.all_sums.rows; ++i) {
+      const Real* terms = lane.all_sums[i];
+      double* sums = lane.total_sums[i];
+      for_padded<Real>(lane.all_sums.columns, [=](Index j) { sums[j] += terms[j]; });
     }
   }
 
-  Index chunk_tokens_, span_;
+  const ScanCall& scan_;
+  const AnyScan& gradient_;
   Totals<Real>& totals_;
-  Index task_ = 0;
+  Index chunk_tokens_, span_, most_spans_;
   const Segment* segment_ = nullptr;
-  Pass<Real> pass_;
+  Index heads_ = 0;
+  Chunk<Real> chunk_;
   ReverseForm<Real> form_;
   ReverseValues<Real> values_;
   ReverseKeys<Real> keys_;
-  ReverseSteps<Real> steps_;
   ReverseStates<Real> states_;
-  Checkpoints<Real> spans_, chunks_;
-  Buffer<double> sums_;  // of the parameters' gradients, over the task's chunks
+  std::deque<Lane> lanes_;
 };
 
 }  // namespace
 
+// A head's arithmetic does not depend on its block, so neither do the bits on the thread count.
 template <class Real>
 void run_backward(const Backward& call) {
   const ScanCall scan = {call.scan, MC_PARALLEL, !call.scan.dense};
   const std::vector<Segment> segments = sequences_of(scan);
   Index longest = 1;
   for (const Segment& segment : segments) longest = std::max(longest, segment.length);
-  Totals<Real> totals(scan, call.gradient);
   const Index threads = threads_for(7 * scan.b * scan.T * scan.R * scan.H * scan.N * scan.P);
-  share_tasks(scan.n * scan.H, threads, [&](Tasks& tasks) {
-    Worker<Real> worker(scan, call.gradient, totals, longest);
-    while (const auto task = tasks.next()) {
-      try {
-        worker.run(*task, segments[*task / scan.H]);
-      } catch (...) {
-        totals.abandon(*task);
-        throw;
+  const Index blocks = std::min(scan.H, round_up(divide_up(scan.H, kBlockHeads), threads));
+
+  Totals<Real> totals(scan, call.gradient);
+  share_tasks(scan.n * blocks, threads, [&](Tasks& tasks) {
+    try {
+      Worker<Real> worker(scan, call.gradient, totals, longest);
+      while (const auto task = tasks.next()) {
+        const Index block = *task % blocks;
+        worker.run(segments[*task / blocks], block * scan.H / blocks,
+                   (block + 1) * scan.H / blocks);
       }
+    } catch (...) {
+      totals.abandon();
+      throw;
     }
   });
   totals.write_parameters();

@@ -125,12 +125,14 @@ void ReverseForm<Real>::reverse(Pass<Real>& pass, Matrix<Real> h) {
   sum_paths(pass, decays[last] * sum_of(columns, P));
 
   const Matrix<Real> dC = chunk.all_rows(pass.dC);
-  multiply(transposed(dscores_, visible), chunk.all_rows(chunk.B), dC, {dC, decays, 1});
+  multiply(transposed(dscores_, visible), chunk.all_rows(chunk.B), dC, {dC, decays, 1},
+           &chunk.prefetcher);
   // Read from its last element back, an upper triangle is a lower one.
   const auto add_upper = [&](Matrix<Real> triangle, Matrix<Real> right, Matrix<Real> to) {
     const Matrix<Real> out = chunk.all_rows(to).upside_down();
     multiply({triangle[last] + last, -triangle.stride, -1, visible},
-             chunk.all_rows(right).upside_down(), out, {out, weights_.data + last, -1});
+             chunk.all_rows(right).upside_down(), out, {out, weights_.data + last, -1},
+             &chunk.prefetcher);
   };
   add_upper(dscores_, chunk.C, pass.dB);
   add_upper(this->masked_, pass.dy, pass.dx);

@@ -33,10 +33,10 @@ struct ParameterSums {
 // One head at one chunk: its operands as in the forward pass, and their gradients.
 template <class Real>
 struct Pass {
-  Pass(const ScanCall& call, const AnyScan& gradients, Index most_tokens)
+  Pass(const ScanCall& call, const AnyScan& gradients, Chunk<Real>& shared, Index most_tokens)
       : scan(call),
         gradient(gradients),
-        chunk(call, most_tokens),
+        chunk(shared),
         head(call),
         dB(most_tokens * call.R, call.N),
         dC(dB.rows, call.N),
@@ -53,7 +53,7 @@ struct Pass {
 
   const ScanCall& scan;
   const AnyScan& gradient;
-  Chunk<Real> chunk;
+  Chunk<Real>& chunk;
   Head<Real> head;
 
   Buffer<Real> dB, dC, dx, dy;  // like the chunk's

@@ -11,10 +11,9 @@
 
 namespace mambacheck::impl::cpu {
 
-// The gradients that several tasks add to: those of B and C over a group's heads, and those of the
-// parameters over the sequences. A task is one head of one sequence, with the index sequence * H +
-// head. It waits for the one before it in each sum, so the bits do not depend on the threads. That
-// cannot deadlock, as tasks are taken in order.
+// The gradients that several threads add to: those of B and C over a group's heads, and those of
+// the parameters over the sequences. Each term waits for the one before it, so the bits do not
+// depend on the threads. That cannot deadlock, as the work is handed out in the same order.
 template <class Real>
 class Totals {
  public:
@@ -29,8 +28,9 @@ class Totals {
     set_zero(parameters_);
   }
 
-  // For each chunk of a task, with `done` counting them from 1. It spoils dB and dC.
-  void add_keys(Index task, Index done, Pass<Real>& pass) {
+  // For each chunk of a sequence and head, with `done` counting them from 1. It spoils dB and dC.
+  void add_keys(Index sequence, Index done, Pass<Real>& pass) {
+    const Index task = sequence * scan_.H + pass.head.index;
     const Index place = pass.head.index % heads_in_group_;
     if (place > 0) await(task - 1, done);
     add_chunk(pass, place, pass.dB, B_, gradient_.B);
@@ -38,18 +38,23 @@ class Totals {
     announce(task, done);
   }
 
-  // Once for each task, at its end.
-  void add_parameters(Index task, Matrix<double> sums) {
-    if (task >= scan_.H) await(task - scan_.H, kFinished);
-    const Matrix<double> total = parameters_of(task % scan_.H);
+  // Once for each sequence and head, at the end.
+  void add_parameters(Index sequence, Index head, Matrix<double> sums) {
+    const Index task = sequence * scan_.H + head;
+    if (sequence > 0) await(task - scan_.H, kFinished);
+    const Matrix<double> total = parameters_of(head);
     add_rows(total, sums, total);
     announce(task, kFinished);
   }
 
-  // For a task that failed, so that no other waits for it.
-  void abandon(Index task) { announce(task, kFinished); }
+  // For a thread that failed, so that no other waits for it.
+  void abandon() {
+    const std::lock_guard lock(mutex_);
+    abandoned_ = true;
+    progressed_.notify_all();
+  }
 
-  // After all tasks.
+  // After all threads have finished.
   void write_parameters() const {
     for (Index head = 0; head < scan_.H; ++head) {
       const Sums sums(scan_, parameters_of(head));
@@ -94,7 +99,7 @@ class Totals {
 
   void await(Index task, Index done) {
     std::unique_lock lock(mutex_);
-    progressed_.wait(lock, [&] { return progress_[task] >= done; });
+    progressed_.wait(lock, [&] { return abandoned_ || progress_[task] >= done; });
   }
   void announce(Index task, Index done) {
     const std::lock_guard lock(mutex_);
@@ -107,7 +112,8 @@ class Totals {
   Index heads_in_group_;
   Buffer<Real> B_, C_;  // [b * G * T * R, N]
   Buffer<double> parameters_;
-  std::vector<Index> progress_;  // of each task
+  std::vector<Index> progress_;  // of each sequence and head
+  bool abandoned_ = false;
   std::mutex mutex_;
   std::condition_variable progressed_;
 };

@@ -23,13 +23,13 @@ void ReverseValues<Real>::read_output(Pass<Real>& pass) {
     return;
   }
 
-  const Matrix<Real> douts = view_or_read(given(0), dout_.row_range(0, tokens));
-  Matrix<Real> gates = z_.row_range(0, tokens);
-  if (present(scan.z)) gates = view_or_read(gates_of(scan, chunk.range(), head.index), gates);
+  // Copied even if they could be used in place: a short loop overlaps its cache misses.
+  read(given(0), dout_.row_range(0, tokens));
+  if (present(scan.z)) read(gates_of(scan, chunk.range(), head.index), z_.row_range(0, tokens));
   const Real* skip = head.skip.data;
   for (Index row = 0; row < tokens * R; ++row) {
     const Index t = row / R, r = row % R;
-    const Real *dout = douts[t], *x = chunk.x[row], *y = chunk.y[row], *mimo_out = head.mimo_out[r];
+    const Real *dout = dout_[t], *x = chunk.x[row], *y = chunk.y[row], *mimo_out = head.mimo_out[r];
     Real *dy = pass.dy[row], *dmimo_out = pass.sums.mimo_out[r];
     if (!present(scan.z)) {
       for_padded<Real>(P, [=](Index p) {
@@ -38,7 +38,7 @@ void ReverseValues<Real>::read_output(Pass<Real>& pass) {
       });
       continue;
     }
-    const Real *z = gates[t], *mimo_z = head.mimo_z[r];
+    const Real *z = z_[t], *mimo_z = head.mimo_z[r];
     Real *dz = result_[t], *dmimo_z = pass.sums.mimo_z[r];
     if (r == 0) for_padded<Real>(P, [=](Index p) { dz[p] = 0; });
     for_padded<Real>(P, [=](Index p) {

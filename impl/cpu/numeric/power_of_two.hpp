@@ -1,5 +1,4 @@
-// Powers of two on whole vectors, for a loop that does little else. The vectors are the compiler's
-// own: Highway's have one lane in the portable module, and lack the AVX-512 instructions used here.
+// Powers of two on whole vectors, for a loop that does little else.
 #pragma once
 
 #include <cstdint>
@@ -12,15 +11,9 @@
 #endif
 
 #include "cpu/numeric/functions.hpp"
+#include "cpu/numeric/pack.hpp"
 
 namespace mambacheck::impl::cpu {
-
-template <class T>
-struct PackOf {
-  using Type [[gnu::vector_size(MC_VECTOR_BYTES), gnu::may_alias]] = T;
-};
-template <class T>
-using Pack = typename PackOf<T>::Type;
 
 // The coefficients of (2^r - 1) / r for |r| <= 1/2, lowest first. The error is relative to that
 // quotient, so a decay close to 1 has the right logarithm, and many of them the right product.

@@ -29,7 +29,8 @@ Chunk<Real>::Chunk(const ScanCall& scan, Index most_tokens)
       group_C_(scan.R) {}
 
 template <class Real>
-void Chunk<Real>::select(const TokenRange& range) {
+void Chunk<Real>::select(const TokenRange& range, bool with_C) {
+  with_C_ = with_C;
   range_ = range;
   group_ = -1;
 }
@@ -101,9 +102,12 @@ void Chunk<Real>::prepare_keys(Head<Real>& head) {
   for (Index r = 0; r < rank(); ++r) {
     if (group != group_) {
       group_B_[r] = view_or_read(tokens_of(scan_.B, range_, group, r), rank_rows(B_buffer_, r));
-      group_C_[r] = view_or_read(tokens_of(scan_.C, range_, group, r), rank_rows(C_buffer_, r));
     }
     phase_.turn(group_B_[r], head.B_bias[r], rank_rows(B, r));
+    if (!with_C_) continue;
+    if (group != group_) {
+      group_C_[r] = view_or_read(tokens_of(scan_.C, range_, group, r), rank_rows(C_buffer_, r));
+    }
     phase_.turn(group_C_[r], head.C_bias[r], rank_rows(C, r));
   }
   group_ = group;
@@ -127,7 +131,7 @@ void Chunk<Real>::prepare_mamba2(const Head<Real>& head) {
   keys_changed_ = std::exchange(group_, group) != group;
   if (!keys_changed_) return;
   read(tokens_of(scan_.B, range_, group), all_rows(B));
-  read(tokens_of(scan_.C, range_, group), all_rows(C));
+  if (with_C_) read(tokens_of(scan_.C, range_, group), all_rows(C));
 }
 
 template <class Real>

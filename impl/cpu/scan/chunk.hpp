@@ -49,7 +49,8 @@ class Chunk {
   Chunk(const ScanCall& scan, Index most_tokens);
 
   // Moves on to other tokens. Until the next call, heads share what they can of the inputs.
-  void select(const TokenRange& range);
+  // Without C, the operands serve only to move the state.
+  void select(const TokenRange& range, bool with_C = true);
   // Fills in the operands, and moves the head's angle to the last token.
   void prepare(Head<Real>& head);
   // Tells the prefetcher which tokens and head come next.
@@ -102,7 +103,7 @@ class Chunk {
   const ScanCall& scan_;
   TokenRange range_{};
   Index group_ = -1;  // whose B and C have been read, or -1 before the first head
-  bool keys_changed_ = true;
+  bool with_C_ = true, keys_changed_ = true;
   Phase<Real> phase_;
   Buffer<double> dt_;
   Buffer<Real> alpha_, gamma_, tap_;

@@ -125,32 +125,32 @@ class ChannelBlock {
   // Moves h past a token, whose u it replaces by y + D * u.
   template <int Vectors>
   [[gnu::always_inline]] void step(Index t) {
-    const auto packs = [](Real* row) { return reinterpret_cast<Pack<Real>*>(row); };
     const Real* B = B_[t];
     const Real* C = C_[t];
-    const Pack<Real>* rates = packs(rates_.data);
-    Pack<Real>* h = packs(h_.data);
-    Pack<Real>* u = packs(u_[t]);
+    const Real* rates = rates_.data;
+    Real* h = h_.data;
+    Real* u = u_[t];
     Pack<Real> dt[Vectors], input[Vectors], y[Vectors] = {};
 #pragma GCC unroll 8
-    for (int j = 0; j < Vectors; ++j) dt[j] = packs(dt_[t])[j], input[j] = dt[j] * u[j];
+    for (int j = 0; j < Vectors; ++j) dt[j] = load(dt_[t], j), input[j] = dt[j] * load(u, j);
 
-    for (Index n = 0, N = scan_.N; n < N; ++n, rates += kVectors, h += kVectors) {
+    for (Index n = 0, N = scan_.N; n < N; ++n, rates += kChannels, h += kChannels) {
       const Real b = B[n], c = C[n];
       Pack<Real> decays[Vectors];
 #pragma GCC unroll 8
-      for (int j = 0; j < Vectors; ++j) decays[j] = dt[j] * rates[j];
+      for (int j = 0; j < Vectors; ++j) decays[j] = dt[j] * load(rates, j);
       raise_two<Real>(decays);
 #pragma GCC unroll 8
       for (int j = 0; j < Vectors; ++j) {
-        const Pack<Real> next = decays[j] * h[j] + b * input[j];
-        h[j] = next;
+        const Pack<Real> next = decays[j] * load(h, j) + b * input[j];
+        store(next, h, j);
         y[j] += c * next;
       }
     }
-    const Pack<Real>* skip = present(scan_.D) ? packs(skip_.data) : nullptr;
+    const Real* skip = present(scan_.D) ? skip_.data : nullptr;
 #pragma GCC unroll 8
-    for (int j = 0; j < Vectors; ++j) u[j] = skip != nullptr ? y[j] + skip[j] * u[j] : y[j];
+    for (int j = 0; j < Vectors; ++j)
+      store(skip != nullptr ? y[j] + load(skip, j) * load(u, j) : y[j], u, j);
   }
 
   const ScanCall& scan_;

@@ -1,6 +1,7 @@
 #include "cpu/scan/recurrent.hpp"
 
 #include "cpu/numeric/rows.hpp"
+#include "cpu/numeric/sweep.hpp"
 #include "cpu/numeric/tiles.hpp"
 
 namespace mambacheck::impl::cpu {
@@ -25,6 +26,12 @@ void RecurrentForm<Real>::advance(Chunk<Real>& chunk, Matrix<Real> h) {
     const Index earlier = t > 0 && chunk.has_two_taps() ? 1 : 0;
     if (earlier > 0) weigh(t - 1, alpha * chunk.tap()[t], 0);
     weigh(t, chunk.gamma()[t], earlier);
+    if (chunk.rank() == 1) {
+      chunk.prefetcher.fetch_some();
+      sweep<Real>({alpha, chunk.B.row_range(t - earlier, 1 + earlier), weighted_x_, chunk.C[t]}, h,
+                  chunk.y[t]);
+      continue;
+    }
     update(alpha, t - earlier, 1 + earlier);
     multiply(plain(chunk.rows_of(chunk.C, t)), h, chunk.rows_of(chunk.y, t), {}, &chunk.prefetcher);
   }
