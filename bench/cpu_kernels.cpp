@@ -38,7 +38,8 @@ std::vector<Job> all_jobs() {
       jobs.push_back({model, op, MC_STEP, precision, 1, 1});
     }
   };
-  for (const Model& model : {kRank4, kDense, kOdd, kTiny, kOddMamba1, kOddMamba2}) add_paths(model, MC_F32);
+  for (const Model& model : {kRank4, kDense, kOdd, kTiny, kOddMamba1, kOddMamba2})
+    add_paths(model, MC_F32);
   for (const Model& model : {kSiso, kMamba1, kMamba2}) {
     for (const mc_precision precision : {MC_F32, MC_BF16, MC_F64}) add_paths(model, precision);
   }
@@ -62,8 +63,8 @@ std::string name_of(const Job& job) {
   constexpr const char* kOps[] = {"scan", "layer"};
   constexpr const char* kPaths[] = {"recurrent", "parallel", "step"};
   constexpr const char* kPrecisions[] = {"f64", "f32", "tf32", "f16", "bf16"};
-  return std::string(job.backward ? "backward" : kOps[job.op]) + "/" + kPaths[job.path] + "/" + job.model.name + "/" +
-         kPrecisions[job.precision] + "/" + std::to_string(job.batch) + "x" +
+  return std::string(job.backward ? "backward" : kOps[job.op]) + "/" + kPaths[job.path] + "/" +
+         job.model.name + "/" + kPrecisions[job.precision] + "/" + std::to_string(job.batch) + "x" +
          std::to_string(job.tokens);
 }
 

@@ -58,7 +58,8 @@ mc_call Workload::call() const {
 
 double Workload::flops() const {
   const Model& m = job_.model;
-  return (job_.backward ? 6.0 : 2.0) * job_.batch * job_.tokens * (2 * m.H * m.R * m.N * m.P + weights_);
+  return (job_.backward ? 6.0 : 2.0) * job_.batch * job_.tokens *
+         (2 * m.H * m.R * m.N * m.P + weights_);
 }
 
 mc_tensor Workload::make(const std::string& name, const Shape& shape, DLDataType type, double low,
@@ -182,7 +183,8 @@ void Workload::add_selective_scan() {
   input(first ? "delta" : "dt", first ? values : Shape{b, T, H}, narrow_, -4, 0);
   input("A", first ? Shape{E, N} : Shape{H}, wide_, -2 * decay, 0);
   input("D", {first ? E : H}, wide_);
-  for (const char* key : {"B", "C"}) input(key, first ? Shape{b, N, T} : Shape{b, T, 1, N}, narrow_);
+  for (const char* key : {"B", "C"})
+    input(key, first ? Shape{b, N, T} : Shape{b, T, 1, N}, narrow_);
   outputs_.push_back(make("out", values, narrow_, 0, 0));
 }
 
@@ -224,7 +226,8 @@ void Workload::add_states() {
   const auto [name, profile, H, N, P, R, d, decay] = job_.model;
   const std::int64_t b = job_.batch;
   if (profile == Profile::mamba1) return state("initial_state", "last_state", {b, H * P, N}, wide_);
-  if (profile == Profile::mamba2) return state("initial_states", "final_states", {b, H, P, N}, wide_);
+  if (profile == Profile::mamba2)
+    return state("initial_states", "final_states", {b, H, P, N}, wide_);
   if (profile == Profile::dense) {
     state("initial_h", "final_h", {b, H, N, P}, wide_);
     state("initial_write", "final_write", {b, H, N, P}, wide_);
