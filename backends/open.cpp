@@ -24,15 +24,13 @@ bool is_python(const std::string& implementation) {
          (implementation.find(':') != std::string::npos && !fs::exists(implementation, ignored));
 }
 
-std::vector<std::string> python_command(const std::string& implementation,
-                                        const LaunchOptions& options) {
+std::vector<std::string> python_command(const std::string& implementation) {
   // A build has the package in lib/python. A wheel has us inside the package.
   const fs::path beside = library_folder() / "python/mambacheck/_worker.py";
   const fs::path script =
       fs::exists(beside) ? beside : library_folder().parent_path() / "_worker.py";
   const char* python = std::getenv("MAMBACHECK_PYTHON");
-  return {python != nullptr && *python != '\0' ? python : "python3", script, implementation,
-          options.precision_chosen ? "any" : "f32"};
+  return {python != nullptr && *python != '\0' ? python : "python3", script, implementation};
 }
 
 std::unique_ptr<Backend> through_socket(std::string_view number) {
@@ -57,7 +55,7 @@ std::unique_ptr<Backend> open_backend(const std::string& implementation,
   if (options.in_process || std::ranges::count(kBuiltIn, implementation) > 0)
     return load_backend(implementation);
   const std::vector<std::string> command =
-      python ? python_command(implementation, options)
+      python ? python_command(implementation)
              : std::vector<std::string>{library_folder() / "mambacheck-worker", implementation};
   return worker::remote_backend(
       [=] { return std::make_unique<Connection>(command, options.timeout); });

@@ -10,8 +10,6 @@ namespace mambacheck {
 struct LaunchOptions {
   double timeout = 60;      // in seconds, for one call; 0 is no limit
   bool in_process = false;  // for debuggers
-  // Whether the user chose the precisions. If not, Python code that declares none is run in f32.
-  bool precision_chosen = true;
 };
 
 // The built-in kernels run in this process, and a plugin or file.py:object in a worker. "fd:N" is a
@@ -19,5 +17,12 @@ struct LaunchOptions {
 // implementation crashes or hangs as it loads.
 std::unique_ptr<Backend> open_backend(const std::string& implementation,
                                       const LaunchOptions& options = {});
+
+// What Python code says that it is written for, each as a list with commas. Empty says nothing.
+struct Scope {
+  std::string profiles, ops, precisions;
+};
+
+Scope declared_scope(const Backend& backend);
 
 }  // namespace mambacheck

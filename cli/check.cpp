@@ -11,11 +11,23 @@
 namespace mambacheck {
 namespace {
 
-std::vector<PlannedCase> cases_of(const Options& options) {
+// What the flags leave open is what the implementation says that it is for.
+Selection narrowed(Selection selection, const Scope& scope) {
+  const auto fill = [](auto& chosen, const std::string& declared, auto parse) {
+    if (!chosen.empty() || declared.empty()) return;
+    for (const std::string_view word : split(declared, ',')) chosen.push_back(parse(word));
+  };
+  fill(selection.profiles, scope.profiles, [](auto word) { return &parse_profile(word); });
+  fill(selection.ops, scope.ops, parse_op);
+  fill(selection.precisions, scope.precisions, parse_precision);
+  return selection;
+}
+
+std::vector<PlannedCase> cases_of(const Options& options, const Scope& scope = {}) {
   std::vector<PlannedCase> cases;
   cases.reserve(options.case_ids.size());
   for (const std::string& id : options.case_ids) cases.push_back(parse_case(id));
-  if (cases.empty()) cases = plan(options.selection);
+  if (cases.empty()) cases = plan(narrowed(options.selection, scope));
   if (cases.empty()) throw InputError("no case matches these flags");
   return cases;
 }
@@ -36,13 +48,11 @@ bool references_agree(int bits, ProgressDisplay& display) {
 }  // namespace
 
 Exit check_command(const Options& options, ProgressDisplay& display) {
-  const std::vector<PlannedCase> cases = cases_of(options);
+  std::vector<PlannedCase> cases = cases_of(options);  // a wrong flag shows before any loading
   std::vector<std::string> names(kBuiltIn.begin(), kBuiltIn.end());
   if (!options.implementation.empty()) names = {options.implementation};
 
   const bool by_id = !options.case_ids.empty();
-  LaunchOptions launch = options.launch;
-  launch.precision_chosen = by_id || !options.selection.precisions.empty();
   JsonReport report(options.json, "check", options.selection.seed);
   Tally tally;
   std::vector<std::unique_ptr<Backend>> loaded;
@@ -50,7 +60,7 @@ Exit check_command(const Options& options, ProgressDisplay& display) {
   std::string unavailable;
   for (const std::string& name : names) {
     try {
-      backends.push_back(loaded.emplace_back(open_backend(name, launch)).get());
+      backends.push_back(loaded.emplace_back(open_backend(name, options.launch)).get());
     } catch (const Declined& declined) {
       unavailable += printable(fmt::format("{}: skipped: {}", name, declined.what())) + "\n\n";
       tally.add(Verdict::skipped);
@@ -63,6 +73,7 @@ Exit check_command(const Options& options, ProgressDisplay& display) {
     }
   }
 
+  if (backends.size() == 1) cases = cases_of(options, declared_scope(*backends[0]));
   if (!backends.empty() && !by_id &&
       !references_agree(options.bits.value_or(reference::kDefaultBits), display)) {
     tally.add(Verdict::fail);

@@ -37,6 +37,7 @@ void serve(const std::string& plugin) {
   channel.send(reply_of([&](Writer& greeting) {
     backend = load_backend(plugin);
     greeting.number(kProtocolVersion).text(backend->describe()).text(backend->usual_sizes());
+    greeting.text("").text("").text("");  // a plugin declares no scope, but declines each call
   }));
   CallDecoder calls;
   while (backend) {

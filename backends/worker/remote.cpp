@@ -2,6 +2,7 @@
 
 #include <chrono>
 
+#include "backends/open.hpp"
 #include "backends/worker/calls.hpp"
 #include "core/error.hpp"
 
@@ -26,6 +27,7 @@ class Remote final : public Backend {
 
   [[nodiscard]] std::string describe() const override { return name_; }
   [[nodiscard]] std::string usual_sizes() const override { return usual_sizes_; }
+  [[nodiscard]] const Scope& scope() const { return scope_; }
 
   Contract supports(const Request& request) override {
     std::string signature = signature_of(request);
@@ -59,7 +61,9 @@ class Remote final : public Backend {
         if (greeting.number() != kProtocolVersion)
           throw InputError("its worker is of another version of mambacheck");
         name_ = greeting.text();
-        usual_sizes_ = greeting.text();
+        for (std::string* field :
+             {&usual_sizes_, &scope_.profiles, &scope_.ops, &scope_.precisions})
+          *field = greeting.text();
       });
     } catch (const Lost& lost) {
       throw Lost(fmt::format("while it was being loaded, {}", lost.what()), lost.hung);
@@ -105,6 +109,7 @@ class Remote final : public Backend {
   std::unique_ptr<Connection> connection_;
   CallEncoder calls_;
   std::string name_, usual_sizes_;
+  Scope scope_;
   std::string supported_;  // the signature that the contract is for
   Contract contract_{};
   Clock::duration start_time_{};
@@ -118,3 +123,8 @@ std::unique_ptr<Backend> remote_backend(Connect connect) {
 }
 
 }  // namespace mambacheck::worker
+
+mambacheck::Scope mambacheck::declared_scope(const Backend& backend) {
+  const auto* remote = dynamic_cast<const worker::Remote*>(&backend);
+  return remote != nullptr ? remote->scope() : Scope{};
+}

@@ -22,8 +22,7 @@ def resolve(target: object, options: Options) -> tuple[Implementation | str, lis
             profile=options.get("profile"), precision=options.get("precision"), op=options.get("op")
         )
     found = Implementation(target, **options)
-    precisions = found.precisions or "f32"
-    return found, flags(profile=found.profiles, precision=precisions, op=found.ops)
+    return found, flags(**found.scope())
 
 
 def check(

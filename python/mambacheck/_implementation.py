@@ -66,6 +66,10 @@ class Implementation:
             raise InputError(f"unknown framework '{name}'; expected {', '.join(FRAMEWORKS)}")
         return FRAMEWORKS[name](str(self.options.get("device", "cpu")))
 
+    def scope(self) -> dict[str, tuple[str, ...]]:
+        """The cases that a check selects unless it is told otherwise."""
+        return {"profile": self.profiles, "op": self.ops, "precision": self.precisions or ("f32",)}
+
     def usual_sizes(self) -> str:
         """As in a case id."""
         sizes = self.options.get("sizes", {})

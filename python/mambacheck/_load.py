@@ -46,7 +46,7 @@ def _find(target: str) -> object:
     return found() if isinstance(found, type) else found
 
 
-def load(target: str, default_precision: str | None) -> Implementation:
+def load(target: str) -> Implementation:
     try:
         implementation = Implementation(_find(target))
         implementation.load_framework()
@@ -58,6 +58,4 @@ def load(target: str, default_precision: str | None) -> Implementation:
         raise InputError(
             f"{target}: {sys.executable} cannot load it\n{traceback_of(error)}"
         ) from error
-    if default_precision is None or implementation.precisions:
-        return implementation
-    return Implementation(implementation, precision=default_precision)
+    return implementation

@@ -23,7 +23,7 @@ def traceback_of(error: BaseException) -> str:
     theirs = [
         frame
         for frame in report.stack
-        if Path(frame.filename).parent != ours and not frame.filename.startswith("<frozen")
+        if Path(frame.filename).parent != ours and "importlib" not in frame.filename
     ]
     report.stack[:] = theirs[-_FRAMES:]
     return "".join(report.format()).rstrip()
@@ -94,7 +94,10 @@ def serve(channel: socket.socket, load: Callable[[], Implementation]) -> None:
             Writer(status).text(str(refusal)).send(channel)
             return
         greeting = Writer(Status.OK).number(PROTOCOL_VERSION).text(implementation.name)
-        greeting.text(implementation.usual_sizes()).send(channel)
+        greeting.text(implementation.usual_sizes())
+        for scope in implementation.scope().values():
+            greeting.text(",".join(scope))
+        greeting.send(channel)
         while True:
             server.answer(Reader(channel)).send(channel)
     except (EOFError, BrokenPipeError, ConnectionResetError):

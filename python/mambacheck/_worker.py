@@ -1,4 +1,4 @@
-"""_worker.py TARGET PRECISION: the script that the executable starts for file.py:object."""
+"""_worker.py TARGET: the script that the executable starts for file.py:object."""
 
 import os
 import sys
@@ -8,8 +8,7 @@ def main() -> None:
     package = os.path.dirname(os.path.abspath(__file__))
     if sys.path and os.path.samefile(sys.path[0] or ".", package):
         del sys.path[0]  # or our modules would hide the user's
-    target, precision = sys.argv[1:]
-    del sys.argv[1:]
+    target = sys.argv.pop()
 
     import faulthandler
     import importlib.util
@@ -36,7 +35,7 @@ def main() -> None:
     sys.stdout = sys.stderr  # which is the same file, and is flushed at each line
     with socket.socket(fileno=WORKER_DESCRIPTOR) as channel:
         channel.set_inheritable(False)
-        serve(channel, lambda: load(target, None if precision == "any" else precision))
+        serve(channel, lambda: load(target))
 
 
 if __name__ == "__main__":

@@ -1,8 +1,9 @@
 """The layer of the package mamba3-ssm, whose decay uses the softplus of release 2.3.2."""
 
 from typing import Any
+from unittest.mock import patch
 
-from mamba3_ssm import Mamba3
+import torch
 
 from mambacheck import Call, Implementation
 from mambacheck._frameworks import Tensor
@@ -15,6 +16,10 @@ from mambacheck.adapters._common import (
 )
 
 __all__ = ["layer"]
+
+# It scripts two functions as it is imported, which recent releases of PyTorch no longer do.
+with patch.object(torch.jit, "script", getattr(torch.jit, "script", lambda f: f), create=True):
+    from mamba3_ssm import Mamba3
 
 
 @loading
