@@ -125,7 +125,7 @@ Fields<Real> mamba1_layer(const Case& problem, const Fields<Real>& inputs,
   Fields<Real> results = zero_results<Real>(problem);
 
   const Vector xz = mixer.projected_input();
-  const Vector x = mixer.convolved(mixer.columns(xz, 0, s.H), results);
+  const Vector x = mixer.activated(mixer.convolution(mixer.columns(xz, 0, s.H), results));
   const Vector selected = layers.linear(x, inputs.at("x_proj.weight"), s.H);
   MixerOperands<Real> in{.x = x,
                          .z = mixer.columns(xz, s.H, s.H),

@@ -126,8 +126,8 @@ MixerOperands<Real> mamba2_layer_operands(const Sizes& s, const Mixer<Real>& mix
                                           Fields<Real>& results) {
   const Index inner = s.H * s.P, keys = s.G * s.N;
   const std::vector<Real> projected = mixer.projected_input();
-  const std::vector<Real> xBC =
-      mixer.convolved(mixer.columns(projected, inner, inner + 2 * keys), results);
+  const std::vector<Real> xBC = mixer.activated(
+      mixer.convolution(mixer.columns(projected, inner, inner + 2 * keys), results));
   return {.x = mixer.columns(xBC, 0, inner),
           .z = mixer.columns(projected, 0, inner),
           .step = mixer.columns(projected, 2 * inner + 2 * keys, s.H),

@@ -61,10 +61,15 @@ class Mixer {
     return A;
   }
 
-  // What a scan does first. A parameter is rounded once, alike for every sequence.
-  void prepare(MixerOperands<Real>& in) const {
+  // A parameter is rounded once, alike for every sequence.
+  void take_in(MixerOperands<Real>& in) const {
     for (Vector* values : {&in.x, &in.z, &in.step, &in.B, &in.C}) a_.cast(*values);
     for (Vector* values : {&in.step_bias, &in.A, &in.D}) a_.store_repeated(*values);
+  }
+
+  // What a scan does first.
+  void prepare(MixerOperands<Real>& in) const {
+    take_in(in);
     if (!in.step_bias.empty()) {
       broadcast(in.step, in.step_bias, [](Real& value, const Real& bias) { value += bias; });
       a_.store_repeated(in.step);  // on the grid of its other term, each sum cuts the bias alike
@@ -113,8 +118,14 @@ class Mixer {
     return submatrix(all, std::ssize(all) / std::max<Index>(tokens, 1), 0, tokens, first, count);
   }
 
-  // silu(conv(values)). Puts the last K - 1 inputs of each sequence among the results.
-  [[nodiscard]] Vector convolved(Vector values, Fields<Real>& results) const {
+  [[nodiscard]] Vector activated(const Vector& values) const {
+    Vector result(values.size(), Real(1));
+    layers_.gate(result, values);
+    return result;
+  }
+
+  // Puts the last K - 1 inputs of each sequence among the results.
+  [[nodiscard]] Vector convolution(Vector values, Fields<Real>& results) const {
     const Vector& weight = inputs_.at("conv1d.weight");
     const Index width = std::ssize(weight) / s_.K, kept = s_.K - 1;
     Vector taps = transposed(weight.data(), width, s_.K), sums(values.size());
@@ -135,9 +146,7 @@ class Mixer {
                         results.at("final_conv").begin() + i * width * kept);
     }
     if (!s_.unbiased) layers_.add(sums, inputs_.at("conv1d.bias"));
-    Vector activated(sums.size(), Real(1));
-    layers_.gate(activated, sums);
-    return activated;
+    return sums;
   }
 
  private:
