@@ -1,0 +1,125 @@
+#include "core/profiles/in_out.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include "core/error.hpp"
+
+namespace mambacheck {
+namespace {
+
+enum class Form : std::uint8_t { same, transposed, no_middle_axis, no_batch_axis };
+
+struct Entry {
+  std::string_view usual, name, axes;
+  Form form;
+  bool required = true;
+};
+
+constexpr auto kEntries = std::to_array<Entry>({
+    {"in_proj.weight", "inProj", "[d, 2E]", Form::transposed},
+    {"conv1d.weight", "convW", "[E, K]", Form::no_middle_axis},
+    {"conv1d.bias", "convB", "[E]", Form::same, false},
+    {"x_proj.weight", "xProj", "[E, dt_rank + 2N]", Form::transposed},
+    {"dt_proj.weight", "dtProj", "[dt_rank, E]", Form::transposed},
+    {"dt_proj.bias", "dtBias", "[E]", Form::same},
+    {"A_log", "Alog", "[E, N]", Form::same},
+    {"D", "Dskip", "[E]", Form::same, false},
+    {"out_proj.weight", "outProj", "[E, d]", Form::transposed},
+    {"input", "input", "[T, d]", Form::no_batch_axis},
+    {"out", "out", "[T, d]", Form::no_batch_axis, false},
+    {"initial_state", "initial_state", "[E, N]", Form::no_batch_axis, false},
+    {"last_state", "last_state", "[E, N]", Form::no_batch_axis, false},
+    {"initial_conv", "initial_conv", "[E, K-1]", Form::no_batch_axis, false},
+    {"final_conv", "final_conv", "[E, K-1]", Form::no_batch_axis, false},
+});
+
+Tensor transposed(const Tensor& matrix) {
+  const Index rows = matrix.shape()[0], columns = matrix.shape()[1];
+  return transformed(matrix.reshaped({columns, rows}),
+                     [&](Index i, double) { return matrix.at(i % rows * columns + i / rows); });
+}
+
+// A square weight in the wrong order cannot be noticed, but any other can.
+void check_weights(const Tensors& t) {
+  const Index d = t.at("input").shape()[1], E = t.at("Alog").shape()[0],
+              N = t.at("Alog").shape()[1], rank = t.at("dtProj").shape()[0];
+  const std::map<std::string_view, Shape> shapes = {{"inProj", {d, 2 * E}},
+                                                    {"convW", {E, t.at("convW").shape()[1]}},
+                                                    {"convB", {E}},
+                                                    {"dtProj", {rank, E}},
+                                                    {"xProj", {E, rank + 2 * N}},
+                                                    {"dtBias", {E}},
+                                                    {"Dskip", {E}},
+                                                    {"outProj", {E, d}}};
+  for (const auto& [name, shape] : shapes) {
+    const auto found = t.find(name);
+    if (found == t.end() || found->second.shape() == shape) continue;
+    throw InputError("tensor '{}' has shape {}; expected {}, with d = {}, E = {} and N = {}", name,
+                     to_string(found->second.shape()),
+                     std::ranges::find(kEntries, name, &Entry::name)->axes, d, E, N);
+  }
+}
+
+}  // namespace
+
+bool is_in_out(const Tensors& tensors) {
+  return std::ranges::any_of(kEntries, [&](const Entry& entry) {
+    return entry.name != entry.usual && entry.required && tensors.contains(entry.name);
+  });
+}
+
+Tensors from_in_out(Tensors tensors) {
+  for (const Entry& entry : kEntries) {
+    if (entry.name != entry.usual && tensors.contains(entry.usual)) {
+      throw InputError(
+          "tensor '{}' is of the usual layout, and others of the layout {}; expected '{}'",
+          entry.usual, kInOutLayout, entry.name);
+    }
+    if (!entry.required && !tensors.contains(entry.name)) continue;
+    shape_of(tensors, entry.name, std::ranges::count(entry.axes, ',') + 1, entry.axes);
+    const DType type = tensors.find(entry.name)->second.type();
+    if (!is_float(type)) {
+      throw InputError("tensor '{}' is of {}; expected F64, F32, F16 or BF16", entry.name,
+                       info(type).name);
+    }
+  }
+  check_weights(tensors);
+
+  for (const Entry& entry : kEntries) {
+    auto found = tensors.extract(std::string(entry.name));
+    if (!found) continue;
+    Tensor& tensor = found.mapped();
+    const Shape shape = tensor.shape();
+    if (entry.form == Form::transposed) tensor = transposed(tensor);
+    if (entry.form == Form::no_middle_axis) tensor = tensor.reshaped({shape[0], 1, shape[1]});
+    if (entry.form == Form::no_batch_axis) tensor = tensor.reshaped({1, shape[0], shape[1]});
+    tensors.emplace(entry.usual, tensor);
+  }
+  return tensors;
+}
+
+Tensors to_in_out(const Tensors& tensors) {
+  if (!tensors.contains("x_proj.weight"))
+    throw InputError("the layout {} is only for a mamba1 layer", kInOutLayout);
+  Tensors result;
+  for (const auto& item : tensors) {
+    const std::string& name = item.first;
+    const auto* entry = std::ranges::find_if(kEntries, [&](const Entry& each) {
+      return name == each.usual || name.starts_with(std::string(each.usual) + '.');
+    });
+    if (entry == kEntries.end())
+      throw InputError("the layout {} has no place for the tensor '{}'", kInOutLayout, name);
+    Tensor tensor = item.second;
+    const Shape shape = tensor.shape();
+    if (entry->form == Form::no_batch_axis && shape[0] != 1)
+      throw InputError("the layout {} holds one sequence, not {}", kInOutLayout, shape[0]);
+    if (entry->form == Form::transposed) tensor = transposed(tensor);
+    if (entry->form == Form::no_middle_axis) tensor = tensor.reshaped({shape[0], shape[2]});
+    if (entry->form == Form::no_batch_axis) tensor = tensor.reshaped({shape[1], shape[2]});
+    result.emplace(std::string(entry->name) + name.substr(entry->usual.size()), tensor);
+  }
+  return result;
+}
+
+}  // namespace mambacheck
