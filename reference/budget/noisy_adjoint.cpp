@@ -44,10 +44,12 @@ class PathSizes {
         up_(up),
         b_(pair_squares(r.B)),
         c_(pair_squares(r.C)),
-        written_(r.T * r.N) {
+        written_(r.T * r.N),
+        reach_(r.T * r.R) {
     alpha_ = mapped(r.adt, [](double value) { return square(Math<double>::exp(value)); });
     sweep_forward();
     sweep_back();
+    if (r.R > 1) add_later_scores();
   }
 
   Vector x, B, C;  // of a token's path to itself, with both taps, which a kernel may take out again
@@ -115,8 +117,10 @@ class PathSizes {
         crossing[t] += before * read[n];
         // The last token's stand for those that end in the final state too.
         ends[(t * r_.N + n) / 2] += w * starting + before * (t + 1 < r_.T ? reads[n] : read[n]);
-        read[n] = kept(read[n] * alpha_[t]);
       }
+      for (Index row = t * r_.R; row < (t + 1) * r_.R; ++row)
+        reach_[row] = w * dot(&b_[row * r_.N], read.data(), r_.N).sum;
+      for (double& value : read) value = kept(value * alpha_[t]);
       add_diagonal(t, w);
     }
   }
@@ -125,9 +129,10 @@ class PathSizes {
     const Index R = r_.R, N = r_.N, P = r_.P;
     for (Index i = t * R; i < (t + 1) * R; ++i) {
       for (Index j = t * R; j < (t + 1) * R; ++j) {
-        const double qk = square(dot(&r_.C[i * N], &r_.B[j * N], N).sum) +
-                          dot(&c_[i * N], &b_[j * N], N).sum,
+        const double terms = dot(&c_[i * N], &b_[j * N], N).sum,
+                     qk = square(dot(&r_.C[i * N], &r_.B[j * N], N).sum) + terms,
                      yx = squared_dot(&up_.y[i * P], &r_.x[j * P], P);
+        scores_ += qk, score_terms_ += terms;
         taps[t] += qk * yx;
         for (Index p = 0; p < P; ++p) x[j * P + p] += w * qk * square(up_.y[i * P + p]);
         for (Index n = 0; n < N; ++n) {
@@ -139,11 +144,34 @@ class PathSizes {
     }
   }
 
+  // Scores are rounded one by one. With several ranks, those errors remain where both the writes
+  // and the reads cancel across ranks, and the operands' errors do not.
+  void add_later_scores() {
+    if (score_terms_ == 0) return;
+    const Index R = r_.R, N = r_.N, P = r_.P;
+    Vector shares(P);  // of each channel in the later reads
+    for (Index i = 0; i < N * P; ++i) shares[i % P] += square(up_.h[i]);
+    for (Index t = r_.T - 1; t >= 0; --t) {
+      for (Index row = t * R; row < (t + 1) * R; ++row) {
+        const double query = magnitude_sum(&c_[row * N], N);
+        for (Index p = 0; p < P; ++p) shares[p] += query * square(up_.y[row * P + p]);
+      }
+      const double total = magnitude_sum(shares.data(), P);
+      for (Index row = t * R; row < (t + 1) * R && total > 0; ++row) {
+        for (Index p = 0; p < P; ++p)
+          x[row * P + p] += reach_[row] * (scores_ / score_terms_) * (shares[p] / total);
+      }
+      for (double& share : shares) share = kept(share * alpha_[t]);
+    }
+  }
+
   const Recurrence<double>& r_;
   const Upstream<double>& up_;
   Vector b_, c_;    // [T,R,N]
   Vector alpha_;    // [T]
   Vector written_;  // [T,N], what reaches a token from before it
+  Vector reach_;    // [T,R], of the terms of all scores that a key has a part in
+  double scores_ = 0, score_terms_ = 0;  // on the diagonal: their ratio says how alike B and C are
 };
 
 // The most tokens that the state remembers.
@@ -214,8 +242,11 @@ class NoisyAdjoint {
   // by, so each operand stands for two roundings.
   void perturb_operands() {
     r_.adt = decays_.adt;
-    const Vector turn = noisy_angles(exact_, noise_).turn;
-    for (Index i = 0; i < r_.T * r_.S; ++i) r_.phi[i] = turn[i] - (i < r_.S ? 0 : turn[i - r_.S]);
+    const auto [turn, final_turn, frame_error] = noisy_angles(exact_, noise_);
+    // A slow phase is rounded alike for many tokens, which turns them against both states.
+    for (Index i = 0; i < r_.T * r_.S; ++i)
+      r_.phi[i] = turn[i] + (i < r_.S ? frame_error[i] : -turn[i - r_.S]);
+    turn_pairs(up_.h.data(), frame_error, r_.P);
     // A token's weight, and the decay from or to the chunk's edge, may be narrow too.
     for (Vector* factors : {&decays_.key_factor, &decays_.query_factor})
       noise_.perturb(*factors, u_.operand, 0);
