@@ -120,8 +120,8 @@ void Chunk<Real>::prepare_mamba2(const Head<Real>& head) {
   double* dt = dt_.data;
   Real* alpha = alpha_.data;
   Real* gamma = gamma_.data;
+  for_padded<double>(tokens(), [=](Index t) { dt[t] = softplus(dt[t] + bias); });
   for_padded<Real>(tokens(), [=](Index t) {
-    dt[t] = softplus(dt[t] + bias);
     alpha[t] = exponential(static_cast<Real>(A * dt[t]));
     gamma[t] = static_cast<Real>(dt[t]);
   });

@@ -77,10 +77,10 @@ template <class Real>
 void run_scan(const ScanCall& scan, std::span<const Segment> segments) {
   if (scan.selection.generation == Generation::mamba1) {
     run_mamba1_scan<Real>(scan, segments);
-  } else if (scan.path == MC_PARALLEL) {
-    run_workers<Real, ChunkWorker<Real, ParallelForm<Real>>>(scan, segments);
   } else if (DirectStep<Real>::applies(scan)) {
     run_workers<Real, StepWorker<Real>>(scan, segments);
+  } else if (scan.path == MC_PARALLEL) {
+    run_workers<Real, ChunkWorker<Real, ParallelForm<Real>>>(scan, segments);
   } else {
     run_workers<Real, ChunkWorker<Real, RecurrentForm<Real>>>(scan, segments);
   }

@@ -19,7 +19,7 @@ std::optional<Matrix<Real>> callers_h(const Scan& scan, StateRef state, Index he
 
 template <class Real>
 bool DirectStep<Real>::applies(const ScanCall& scan) {
-  return scan.path == MC_STEP && !scan.dense && callers_h<Real>(scan, {&scan.initial, 0}, 0) &&
+  return scan.T == 1 && !scan.dense && callers_h<Real>(scan, {&scan.initial, 0}, 0) &&
          callers_h<Real>(scan, {&scan.final, 0}, 0);
 }
 
