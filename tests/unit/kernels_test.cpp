@@ -1,5 +1,6 @@
 // What our kernels promise beyond the properties.
 #include <fmt/core.h>
+#include <omp.h>
 
 #include <cmath>
 
@@ -12,6 +13,22 @@
 
 namespace mambacheck {
 namespace {
+
+void expect_pass(const Case& problem, const Execution& execution) {
+  Oracle oracle;
+  const Outcome outcome{.findings =
+                            judge(oracle.expect(problem, execution.contract), execution.results)};
+  EXPECT_EQ(outcome.verdict(), Verdict::pass) << render_outcome(
+      fmt::format("{} {}", problem.profile->name, name(problem.precision)), outcome);
+}
+
+// Gives each float input the next type in turn.
+void mix_types(Case& problem, std::size_t& next) {
+  const std::array types = {DType::bf16, DType::f64, DType::f16, DType::f32};
+  for (auto& item : problem.inputs) {
+    item.second = item.second.converted(types.at(next++ % types.size()));
+  }
+}
 
 class Kernel : public testing::TestWithParam<std::tuple<std::string, Path>> {
  protected:
@@ -35,14 +52,6 @@ class Kernel : public testing::TestWithParam<std::tuple<std::string, Path>> {
       }
     }
     return all;
-  }
-
-  void expect_pass(const Case& problem, const Execution& execution) const {
-    Oracle oracle;
-    const Outcome outcome{.findings =
-                              judge(oracle.expect(problem, execution.contract), execution.results)};
-    EXPECT_EQ(outcome.verdict(), Verdict::pass) << render_outcome(
-        fmt::format("{} {}", problem.profile->name, name(problem.precision)), outcome);
   }
 
   Backend* backend_ = nullptr;
@@ -116,14 +125,12 @@ TEST_P(Kernel, CanUpdateItsStateInPlace) {
 
 // The authors' files mix types freely, and f32 arithmetic may be asked for on 16-bit tensors.
 TEST_P(Kernel, TakesTensorsOfAnyFloatType) {
-  const std::array types = {DType::bf16, DType::f64, DType::f16, DType::f32};
   for (const auto& [op, rest] :
        {std::pair("scan", "T70,H2,N64,P64,S16,gate,skip,resumed/typical"),
         std::pair("layer", "T9,H2,N8,P8,S2,R2,d16,skip,outnorm,resumed/typical")}) {
     std::size_t next = 0;
     for (Case& problem : cases(op, rest)) {
-      for (auto& item : problem.inputs)
-        item.second = item.second.converted(types.at(next++ % types.size()));
+      mix_types(problem, next);
       expect_pass(problem, run(problem));
     }
   }
@@ -145,6 +152,77 @@ INSTANTIATE_TEST_SUITE_P(
     [](const auto& test) {
       return fmt::format("{}_{}", std::get<0>(test.param), name(std::get<1>(test.param)));
     });
+
+// Mamba-1, Mamba-2 and the backward pass have CPU kernels only.
+Execution on_cpu(const Case& problem, Path path = MC_PARALLEL,
+                 Placement placement = Placement::compact) {
+  std::string why_not;
+  Backend* backend = built_in("cpu", why_not);
+  if (backend == nullptr) throw std::runtime_error(why_not);
+  return execute(*backend, problem, path, placement);
+}
+
+Case f32_case(std::string_view profile, std::string_view op, std::string_view sizes) {
+  return case_of(fmt::format("{}/{}/parallel/f32/{}/slow_decay/4", profile, op, sizes));
+}
+
+TEST(CpuKernel, CarriesTheConvolutionFromSlabToSlab) {
+  for (const char* profile : {"mamba1", "mamba2"}) {
+    for (const char* sizes :
+         {"T1100,H2,G2,N3,P2,d4,K4,skip,resumed", "T1030,H2,N3,P2,d4,K5,n300,resumed"}) {
+      const Case problem = f32_case(profile, "layer", sizes);
+      expect_pass(problem, on_cpu(problem));
+    }
+  }
+}
+
+TEST(CpuKernel, CanUpdateBothSelectiveStatesInPlace) {
+  for (const char* profile : {"mamba1", "mamba2"}) {
+    for (const char* sizes : {"b2,T2,H6,N16,P48,d8,K4,resumed", "T600,H2,N3,P5,d4,K4,n5,resumed"}) {
+      const Case problem = f32_case(profile, "layer", sizes);
+      for (const Path path : kPaths) {
+        EXPECT_EQ(checksum(on_cpu(problem, path, Placement::in_place).results),
+                  checksum(on_cpu(problem, path).results));
+      }
+    }
+  }
+}
+
+TEST(CpuKernel, TakesTensorsOfAnyFloatTypeInItsOwnProfilesToo) {
+  std::size_t next = 0;
+  for (int turn = 0; turn < 2; ++turn, ++next) {
+    for (Case problem : {f32_case("mamba1", "scan", "T70,H3,N17,P13,gate,skip,resumed"),
+                         f32_case("mamba2", "scan", "T40,H2,N17,P18,gate,skip,resumed"),
+                         f32_case("mamba1", "layer", "T9,H2,N4,P9,d8,K3,skip,resumed"),
+                         f32_case("mamba2", "layer", "T9,H2,N4,P9,d8,K3,skip,resumed")}) {
+      mix_types(problem, next);
+      expect_pass(problem, on_cpu(problem));
+    }
+  }
+}
+
+// The state is so large that only a few chunks' states are kept at a time.
+TEST(CpuKernel, GoesBackwardThroughSeveralSpans) {
+  const Case problem = f32_case("mamba3", "scan", "T270,H1,N4096,P1,S3,gate,resumed,gradstate");
+  expect_pass(problem, on_cpu(problem));
+}
+
+TEST(CpuKernel, GivesTheSameBitsOnAnyNumberOfThreads) {
+  const int threads = omp_get_max_threads();
+  for (const Case& problem :
+       {f32_case("mamba1", "layer", "b2,T130,H5,N16,P64,d64,K4,skip,resumed"),
+        f32_case("mamba2", "layer", "b2,T130,H10,G2,N64,P64,d64,K4,skip,resumed"),
+        f32_case("mamba3", "scan", "T200,H10,G2,N64,P32,S16,R2,n4,gate,skip,resumed,gradstate"),
+        f32_case("mamba2", "scan", "b3,T100,H7,N64,P32,gate,skip,gradstate")}) {
+    omp_set_num_threads(1);
+    const std::uint64_t alone = checksum(on_cpu(problem).results);
+    for (const int team : {2, 5}) {
+      omp_set_num_threads(team);
+      EXPECT_EQ(checksum(on_cpu(problem).results), alone) << problem.profile->name;
+    }
+  }
+  omp_set_num_threads(threads);
+}
 
 }  // namespace
 }  // namespace mambacheck

@@ -12,7 +12,8 @@ namespace mambacheck::impl::cpu {
 template <class Real>
 class DirectStep {
  public:
-  // Whether the call has one token, on any path, and both of its h are turned, of type Real, and in rows of whole vectors.
+  // Whether the call has one token, on any path, and both of its h are turned, of type Real, and in
+  // rows of whole vectors.
   static bool applies(const ScanCall& scan);
 
   explicit DirectStep(const Scan& scan);
