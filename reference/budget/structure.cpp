@@ -72,16 +72,35 @@ bool repeats(const TensorSpec& spec, const Tensor& tensor, Index tokens, int dro
   return false;
 }
 
+double root_mean_square(const Tensor& tensor) {
+  double sum = 0;
+  for (const double value : tensor.values()) sum += value * value;
+  return std::sqrt(sum / std::max<Index>(tensor.size(), 1));
+}
+
+// Then the convolution gives much the same for every token, whatever the input.
+bool input_vanishes_beside_a_bias(const Case& problem, double roundoff) {
+  constexpr double kRoundoffs = 16;
+  const auto size = [&](const char* name) {
+    return problem.inputs.contains(name) ? root_mean_square(problem.inputs.at(name)) : 0;
+  };
+  const double gain = size("conv1d.weight") * std::sqrt(problem.sizes.K);
+  return size("input") * size("in_proj.weight") * std::sqrt(problem.sizes.d) * gain <
+         kRoundoffs * roundoff * (size("conv1d.bias") + size("in_proj.bias") * gain);
+}
+
 }  // namespace
 
 Structure structure_of(const Case& problem, const Contract& contract) {
-  const int dropped_bits =
-      std::ilogb(std::max(contract.operand_roundoff, unit_roundoff(contract.narrow))) + 53;
+  const double roundoff = std::max(contract.operand_roundoff, unit_roundoff(contract.narrow));
+  const int dropped_bits = std::ilogb(roundoff) + 53;
   // A narrow state that changes slowly is rounded the same way again and again.
   Structure structure{.repetitive = contract.state_roundoff > contract.accumulator_roundoff(),
                       .sparse = false};
   // In a layer of a few channels, the rounding of a few weights decides every token.
   if (problem.op == MC_LAYER && problem.sizes.d < 4) structure.repetitive = true;
+  if (problem.sizes.K > 0 && input_vanishes_beside_a_bias(problem, roundoff))
+    structure.repetitive = true;
   for (const TensorSpec& spec : problem.layout()) {
     if (spec.is_result() || !spec.axis("T")) continue;
     const Tensor& tensor = problem.inputs.at(spec.name);
