@@ -1,0 +1,93 @@
+import numpy as np
+import pytest
+from scans import inputs, scan
+
+import mambacheck
+from mambacheck import InputError, kernels
+
+F32 = {"profile": "mamba2", "precision": "f32"}
+
+
+def test_the_reference_agrees_with_plain_f64():
+    expected = mambacheck.reference(inputs(np.float64) | {"z": None}, profile="mamba2")
+    out, state = scan(**inputs(np.float64))
+    assert expected.keys() == expected.allowed_error.keys() == {"out", "final_states"}
+    np.testing.assert_allclose(expected["out"], out, rtol=0, atol=1e-12)
+    np.testing.assert_allclose(expected["final_states"], state, rtol=0, atol=1e-12)
+
+
+@pytest.mark.parametrize("compute", [mambacheck.reference, kernels.run])
+def test_a_misspelt_or_misshapen_tensor_is_named(compute):
+    with pytest.raises(InputError, match="named Z"):
+        compute(inputs() | {"Z": inputs()["x"]}, profile="mamba2")
+    with pytest.raises(InputError, match="'?dt'? "):
+        compute(inputs() | {"dt": inputs()["dt"][:, 1:]}, profile="mamba2")
+
+
+def test_verify_takes_tensors():
+    out, _ = scan(**inputs())
+    assert mambacheck.verify(inputs() | {"out": out}, **F32).ok
+    assert mambacheck.verify(inputs() | {"out": out * np.float32(1.001)}, **F32).failed
+    assert not mambacheck.verify(inputs(), **F32).ok
+
+
+def test_recorded_calls_have_the_state_from_before_they_overwrote_it(tmp_path):
+    def in_place(u, dt, A, B, C, dt_bias, cache, verbose=False):
+        out, cache[...] = scan(u, dt, A, B, C, dt_bias, cache)
+        return out, cache
+
+    names = {"u": "x", "cache": "initial_states"}
+    recording = mambacheck.record(
+        in_place, tmp_path / "{}.safetensors", names=names, calls=2, **F32
+    )
+    arguments = inputs().values()
+    for _ in range(3):
+        recording(*arguments, verbose=True)
+    result = mambacheck.verify(tmp_path)
+    assert len(result.passed) == len(result.records) == 2
+    assert len(result.passed[0].fields["findings"]) == 2
+
+
+def test_a_recording_replaces_only_a_recording(tmp_path):
+    for _ in range(2):
+        mambacheck.record(scan, tmp_path / "call", **F32)(**inputs())
+    (tmp_path / "weights").write_text("precious")
+    with pytest.raises(FileExistsError):
+        mambacheck.record(scan, tmp_path / "weights", **F32)
+
+
+def test_kernels_use_strided_views_and_update_a_state_in_place():
+    tensors = inputs()
+    expected = mambacheck.reference(tensors, profile="mamba2")
+    state, out = tensors["initial_states"], np.full_like(tensors["x"], np.nan)
+    for t in range(out.shape[1]):
+        token = {name: tensors[name][:, t : t + 1] for name in ("x", "dt", "B", "C")}
+        outputs = {"out": out[:, t : t + 1], "final_states": state}
+        kernels.run(tensors | token, profile="mamba2", path="step", outputs=outputs)
+    for name, got in (("out", out), ("final_states", state)):
+        assert (abs(got - expected[name]) <= expected.allowed_error[name]).all()
+
+    out.flags.writeable = False
+    with pytest.raises(InputError, match="read-only"):
+        kernels.run(tensors, profile="mamba2", outputs={"out": out})
+
+
+def test_our_kernels_pass_as_a_python_implementation():
+    """Which takes every tensor of a profile through the worker's protocol and through DLPack."""
+
+    def ours(call, initial=None, cu_seqlens=None, **tensors):
+        given = tensors | (initial or {}) | {"cu_seqlens": cu_seqlens}
+        return kernels.run(given, profile=call.profile, path=call.path, precision=call.precision)
+
+    result = mambacheck.check(
+        ours,
+        step=ours,
+        backward=ours,
+        framework="numpy",
+        profile="mamba3",
+        op=["scan", "layer"],
+        precision="bf16",
+        properties=["layout", "gradients"],
+    )
+    result.assert_ok()
+    assert {record.fields["property"] for record in result.passed} == {"layout", "gradients"}
