@@ -51,6 +51,7 @@ class Plugin:
         backend = entry(abi.ABI_VERSION, message)
         _raise_for(abi.OK if backend else abi.UNSUPPORTED, message)
         self._backend = backend.contents
+        self.name: str = self._backend.name.decode(errors="replace")
 
     def bind(
         self,
@@ -58,6 +59,7 @@ class Plugin:
         outputs: Tensors,
         *,
         profile: str,
+        op: str = "scan",
         path: str = "parallel",
         precision: str | None = None,
         eps: float = 1e-5,
@@ -84,7 +86,7 @@ class Plugin:
                 raise InputError(f"the output '{name}' is read-only")
         call = abi.Call(
             profile.encode(),
-            abi.OPS.index("layer" if "input" in inputs else "scan"),
+            _code("op", op, abi.OPS),
             _code("path", path, abi.PATHS),
             _code("precision", precision or _narrowest(inputs), abi.PRECISIONS),
             eps,
@@ -155,6 +157,7 @@ def run(
         tensors,
         outputs,
         profile=profile,
+        op=call.op,
         path=path,
         precision=precision,
         eps=call.eps if eps is None else eps,
