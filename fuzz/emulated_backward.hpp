@@ -11,6 +11,7 @@ namespace mambacheck {
 struct BackwardFault {
   using Correct = reference::AdjointForms<double>;
 
+  bool (*when)(const Case& problem) = nullptr;  // always, unless this is given
   void (*inputs)(Case& problem) = nullptr;
   reference::Adjoint<double> (*matrix)(reference::Recurrence<double> recurrence,
                                        reference::Upstream<double> upstream,

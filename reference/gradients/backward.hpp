@@ -20,6 +20,6 @@ struct Backward {
 // To how many decimal digits the gradients agree with central differences of the forward reference,
 // both at 256 bits: the least, over the inputs, of -log10(the largest difference over the largest
 // magnitude). It runs the forward pass twice for each element, so the case must be tiny.
-double digits_agreeing_with_differences(const Case& problem);
+double digits_agreeing_with_differences(Case problem);
 
 }  // namespace mambacheck::reference

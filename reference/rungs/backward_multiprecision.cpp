@@ -5,7 +5,8 @@ namespace mambacheck::reference {
 
 template struct Backward<Multiprecision>;
 
-double digits_agreeing_with_differences(const Case& problem) {
+double digits_agreeing_with_differences(Case problem) {
+  problem.sizes.summed_angle_gradient = true;
   using Real = Multiprecision;
   constexpr int kBits = 256;
   constexpr double kStep = 0x1p-80, kMostDigits = 77;
