@@ -5,10 +5,25 @@
 
 namespace mambacheck {
 
-// A seeded fault: changes to what goes into a correct kernel, or comes out of it.
+class EmulatedBackend;
+
+// One head of a correct kernel.
+struct CorrectScan {
+  const Algorithm& algorithm;
+  Contract contract;
+
+  reference::Solution<double> operator()(const reference::Recurrence<double>& recurrence) const;
+};
+
+// A seeded fault: changes to what goes into a correct kernel, or comes out of it. From the outside
+// in, a call passes through `call`, `inputs` and `results`, then `operands` and `solution`, then
+// `solve`.
 struct Fault {
+  Tensors (*call)(const Request& request, const EmulatedBackend& kernel) = nullptr;
   void (*inputs)(Case& problem) = nullptr;
   void (*operands)(reference::Recurrence<double>& recurrence) = nullptr;
+  reference::Solution<double> (*solve)(const reference::Recurrence<double>& recurrence,
+                                       const CorrectScan& correct) = nullptr;
   void (*solution)(const reference::Recurrence<double>& recurrence,
                    reference::Solution<double>& solution) = nullptr;
   void (*results)(const Request& request, Tensors& results) = nullptr;
@@ -21,14 +36,19 @@ class EmulatedBackend final : public Backend {
       : algorithm_(algorithm), fault_(fault) {}
 
   [[nodiscard]] std::string describe() const override { return std::string(algorithm_.name); }
-  Contract supports(const Request& request) override {
-    return declared_contract(algorithm_, request.problem.precision);
-  }
+  Contract supports(const Request& request) override;
   Tensors run(const Request& request) override;
+
+  // For Fault::call: the rest of a call, and what earlier ones left.
+  [[nodiscard]] Tensors compute(const Request& request) const;
+  [[nodiscard]] Index earlier_calls() const { return calls_; }
+  [[nodiscard]] const Tensors& last_results() const { return last_results_; }
 
  private:
   Algorithm algorithm_;
   Fault fault_;
+  Index calls_ = 0;
+  Tensors last_results_;
 };
 
 }  // namespace mambacheck
