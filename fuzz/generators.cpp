@@ -1,5 +1,7 @@
 #include "fuzz/generators.hpp"
 
+#include "backends/calls.hpp"
+#include "core/error.hpp"
 #include "properties/regimes.hpp"
 
 namespace mambacheck {
@@ -40,6 +42,40 @@ Sizes pick_sizes(Index most_tokens) {
   return s;
 }
 
+// Halves the larger factors of a case's cost until it is within that many multiply-adds.
+void limit_work(Sizes& s, Index most) {
+  while (s.b * std::max<Index>(s.T, 4) * s.H * s.R * std::max<Index>(s.N, 4) * std::max<Index>(s.P, 4) > most) {
+    Index& largest = std::max(s.N, s.P) > 8 ? (s.N > s.P ? s.N : s.P) : s.H > s.G ? s.H : s.T;
+    if (largest <= 4 && &largest == &s.T) break;
+    largest = &largest == &s.H ? s.G : largest / 2;
+  }
+}
+
+Recipe pick_recipe(const Profile& profile, Op op, Path path, Precision precision, Sizes sizes) {
+  std::vector<std::string> names;
+  for (const Regime& regime : regimes()) {
+    if (profile.has(regime.needs) && (op == MC_SCAN ? regime.for_scans : regime.for_layers))
+      names.emplace_back(regime.name);
+  }
+  // There every entry of the state costs an exponential at every token.
+  if (profile.has(kDiagonalDecay)) sizes.P = std::min<Index>(sizes.P, 128 / sizes.N);
+  return {&profile, op, path, precision, profile.fit(op, sizes), pick(names),
+          static_cast<std::uint64_t>(between(0, 1'000'000))};
+}
+
+Calls pick_calls(const std::vector<Path>& paths, Index tokens) {
+  Calls calls;
+  if (one_in(3)) calls.placement = pick(placements()).second;
+  for (Index left = tokens; left > 1 && one_in(2); left -= calls.before.back().tokens)
+    calls.before.push_back({pick(paths), between(1, left - 1)});
+  return calls;
+}
+
+template <class Item, class All>
+std::vector<Item> or_all(const std::vector<Item>& selected, const All& all) {
+  return selected.empty() ? std::vector<Item>(all.begin(), all.end()) : selected;
+}
+
 }  // namespace
 
 rc::Gen<Recipe> any_recipe(Op op, Path path, Index most_tokens, Traits needs) {
@@ -49,21 +85,28 @@ rc::Gen<Recipe> any_recipe(Op op, Path path, Index most_tokens, Traits needs) {
   }
   return rc::gen::exec([=] {
     const Profile& profile = *pick(candidates);
-    std::vector<std::string> names;
-    for (const Regime& regime : regimes()) {
-      if (profile.has(regime.needs) && (op == MC_SCAN ? regime.for_scans : regime.for_layers))
-        names.emplace_back(regime.name);
-    }
-    Sizes sizes = pick_sizes(most_tokens);
-    // There every entry of the state costs an exponential at every token.
-    if (profile.has(kDiagonalDecay)) sizes.P = std::min<Index>(sizes.P, 128 / sizes.N);
-    return Recipe{&profile,
-                  op,
-                  path,
-                  pick(kPrecisions),
-                  profile.fit(op, sizes),
-                  pick(names),
-                  static_cast<std::uint64_t>(between(0, 1'000'000))};
+    const Precision precision = pick(kPrecisions);
+    return pick_recipe(profile, op, path, precision, pick_sizes(most_tokens));
+  });
+}
+
+rc::Gen<PlannedCase> any_case(const Selection& selection) {
+  // The planned cases say which properties, profiles, ops, paths and precisions go together, and
+  // give `reference` about half of the weight.
+  const auto planned = std::make_shared<const std::vector<PlannedCase>>(plan(selection));
+  if (planned->empty()) throw InputError("no case matches these flags");
+  const std::vector<Path> paths = or_all(selection.paths, kPaths);
+  return rc::gen::exec([=] {
+    const auto index = rc::gen::resize(rc::kNominalSize, rc::gen::inRange<std::size_t>(0, planned->size()));
+    const auto& [property, like] = (*planned)[*rc::gen::noShrink(index)];
+    // Most cases are small, since faults seldom need size and judging takes time in proportion.
+    Sizes sizes = pick_sizes(300);
+    limit_work(sizes, one_in(64) ? 1 << 21 : one_in(6) ? 1 << 15 : 1 << 11);
+    sizes.gradients = like.sizes.gradients;
+    sizes.state_gradients = sizes.gradients && one_in(2);
+    Recipe recipe = pick_recipe(*like.profile, like.op, like.path, like.precision, sizes);
+    if (property->name == "reference") recipe.calls = to_string(pick_calls(paths, sizes.T));
+    return PlannedCase{property, recipe};
   });
 }
 
