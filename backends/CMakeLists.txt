@@ -1,5 +1,5 @@
 add_library(mc_backends STATIC
-  arrangement.cpp call_description.cpp cuda_memory.cpp execute.cpp host_memory.cpp open.cpp
+  arrangement.cpp calls.cpp call_description.cpp cuda_memory.cpp execute.cpp host_memory.cpp open.cpp
   plugin.cpp staging.cpp
   worker/calls.cpp worker/channel.cpp worker/connection.cpp worker/message.cpp worker/process.cpp
   worker/remote.cpp)

@@ -27,7 +27,8 @@ std::string to_string(const Calls& calls) {
   for (const auto& [word, placement] : kPlacements) {
     if (placement == calls.placement && placement != Placement::compact) words.emplace_back(word);
   }
-  for (const Piece& piece : calls.before) words.push_back(fmt::format("{}{}", name(piece.path), piece.tokens));
+  for (const Piece& piece : calls.before)
+    words.push_back(fmt::format("{}{}", name(piece.path), piece.tokens));
   return join(words, ",");
 }
 
@@ -41,7 +42,8 @@ Calls parse_calls(std::string_view text) {
       continue;
     }
     const Index tokens = parse_number<Index>(word.substr(digits)).value_or(0);
-    if (tokens < 1 || tokens > kMaxElements) throw InputError("expected a path and its tokens, such as step3, not '{}'", word);
+    if (tokens < 1 || tokens > kMaxElements)
+      throw InputError("expected a path and its tokens, such as step3, not '{}'", word);
     calls.before.push_back({parse_path(word.substr(0, digits)), tokens});
   }
   return calls;

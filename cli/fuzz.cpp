@@ -12,7 +12,9 @@ namespace mambacheck {
 namespace {
 
 std::string shell_word(const std::string& text) {
-  const auto plain = [](unsigned char c) { return std::isalnum(c) != 0 || std::strchr("_./:@+-", c) != nullptr; };
+  const auto plain = [](unsigned char c) {
+    return std::isalnum(c) != 0 || std::strchr("_./:@+-", c) != nullptr;
+  };
   if (std::ranges::all_of(text, plain)) return text;
   std::string quoted;
   for (const char c : text) quoted += c == '\'' ? R"('\'')" : std::string(1, c);
@@ -22,8 +24,9 @@ std::string shell_word(const std::string& text) {
 std::string summary(const std::string& name, const FuzzResult& result) {
   std::string text = printable(name) + ": " + render_tally(result.tally);
   if (result.closest) {
-    text += fmt::format("  the worst error of a case that did not fail is {:.2f} of its limit: {}\n",
-                        result.closest->outcome.decisive()->worst().ratio, result.closest->id());
+    text +=
+        fmt::format("  the worst error of a case that did not fail is {:.2f} of its limit: {}\n",
+                    result.closest->outcome.decisive()->worst().ratio, result.closest->id());
   }
   for (const auto& [reason, count] : result.skips)
     text += printable(fmt::format("  skipped ({}): {}", count, reason)) + "\n";
@@ -36,16 +39,21 @@ Exit fuzz_command(const Options& options, ProgressDisplay& display) {
   const Implementations implementations(options);
   Tally tally = implementations.unavailable_tally();
   std::vector<FuzzResult> results;
-  if (!implementations.backends.empty()) results = fuzz(implementations.backends, options.selection, options.fuzz_limits);
+  if (!implementations.backends.empty())
+    results = fuzz(implementations.backends, options.selection, options.fuzz_limits);
 
   for (std::size_t i = 0; i < results.size(); ++i) {
     const std::string name = implementations.backends[i]->describe();
     display.print(summary(name, results[i]));
     tally += results[i].tally;
     for (const auto& [found, smallest] : results[i].failures) {
-      display.print(fmt::format("\n{}    shrunk from {}\n", render_outcome(smallest.id(), smallest.outcome), found));
-      const std::string file = save_to_corpus(options.corpus.value_or(kDefaultCorpus), smallest, name);
-      display.print(printable(fmt::format("    mambacheck replay {} {}", shell_word(implementations.names[i]), shell_word(file))) + "\n\n");
+      display.print(fmt::format("\n{}    shrunk from {}\n",
+                                render_outcome(smallest.id(), smallest.outcome), found));
+      const std::string file =
+          save_to_corpus(options.corpus.value_or(kDefaultCorpus), smallest, name);
+      display.print(printable(fmt::format("    mambacheck replay {} {}",
+                                          shell_word(implementations.names[i]), shell_word(file))) +
+                    "\n\n");
     }
   }
   display.print(implementations.unavailable + render_tally(tally));
@@ -55,7 +63,8 @@ Exit fuzz_command(const Options& options, ProgressDisplay& display) {
 Exit replay_command(const Options& given, ProgressDisplay& display) {
   Options options = given;
   const std::filesystem::path first = options.files.front();
-  if (options.files.size() > 1 && first.extension() != ".json" && !std::filesystem::is_directory(first)) {
+  if (options.files.size() > 1 && first.extension() != ".json" &&
+      !std::filesystem::is_directory(first)) {
     options.implementation = first;
     options.files.erase(options.files.begin());
   }

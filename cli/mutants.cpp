@@ -16,8 +16,9 @@ Exit mutants_command(const Options& options, ProgressDisplay& display) {
   for (const Mutant& mutant : all) {
     if (!options.mutants.empty() && std::ranges::count(options.mutants, mutant.name) == 0) continue;
     chosen.push_back(&mutant);
-    facts.push_back({std::string(mutant.name), std::string(mutant.fault_class), std::string(mutant.report),
-                     mutant.surviving, std::string(mutant.survival_reason)});
+    facts.push_back({std::string(mutant.name), std::string(mutant.fault_class),
+                     std::string(mutant.report), mutant.surviving,
+                     std::string(mutant.survival_reason)});
   }
 
   const std::vector<KillRecord> kills = kill_matrix(chosen, options.selection);
@@ -29,7 +30,9 @@ Exit mutants_command(const Options& options, ProgressDisplay& display) {
     if (kill.killer && options.verbose)
       display.print(render_outcome(kill.mutant + ": " + kill.killer->id(), kill.killer->outcome));
   }
-  display.print(render_kills(facts, kills, options.kills_only ? std::vector<CriterionRecord>() : try_usual_criteria(chosen, options.selection)));
+  display.print(render_kills(facts, kills,
+                             options.kills_only ? std::vector<CriterionRecord>()
+                                                : try_usual_criteria(chosen, options.selection)));
   return lost ? Exit::failed : Exit::passed;
 }
 

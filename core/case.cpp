@@ -103,6 +103,12 @@ Case Case::tokens(Index begin, Index end) const {
   return part;
 }
 
+Case Case::row(Index index) const {
+  Case part = cut(cut(*this, "b", index, index + 1), "n", index, index + 1);
+  part.sizes.b = 1;
+  return part;
+}
+
 Case Case::member(Index index) const {
   const Tensor& offsets = inputs.at(kOffsets);
   Case part = cut(*this, "n", index, index + 1);

@@ -24,6 +24,8 @@ struct Case {
 
   // The tokens from begin to end of every row, with the same input state. Not for packed rows.
   [[nodiscard]] Case tokens(Index begin, Index end) const;
+  // One row of the batch, on its own.
+  [[nodiscard]] Case row(Index index) const;
   // One member of a packed row, on its own.
   [[nodiscard]] Case member(Index index) const;
   // Without any gradients.

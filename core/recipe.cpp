@@ -87,14 +87,15 @@ Sizes parse_sizes(std::string_view text, Sizes sizes) {
 }
 
 std::string id(const Recipe& r) {
-  return fmt::format("{}/{}/{}/{}/{}/{}/{}", r.profile->name, name(r.op), name(r.path),
-                     name(r.precision), to_string(r.sizes), r.regime, r.seed);
+  return fmt::format("{}/{}/{}/{}/{}/{}/{}{}{}", r.profile->name, name(r.op), name(r.path),
+                     name(r.precision), to_string(r.sizes), r.regime, r.seed,
+                     r.calls.empty() ? "" : "/", r.calls);
 }
 
 Recipe parse_recipe(std::string_view id) {
   const auto parts = split(id, '/');
-  const auto seed = parse_number<std::uint64_t>(parts.back());
-  if (parts.size() != 7 || !seed) {
+  const auto seed = parts.size() > 6 ? parse_number<std::uint64_t>(parts[6]) : std::nullopt;
+  if (parts.size() > 8 || !seed) {
     throw InputError("expected profile/op/path/precision/sizes/regime/seed, not '{}'", id);
   }
   Recipe r{&parse_profile(parts[0]),
@@ -103,7 +104,8 @@ Recipe parse_recipe(std::string_view id) {
            parse_precision(parts[3]),
            parse_sizes(parts[4]),
            std::string(parts[5]),
-           *seed};
+           *seed,
+           parts.size() > 7 ? std::string(parts[7]) : ""};
   r.sizes = r.profile->fit(r.op, r.sizes);
   validate(*r.profile, r.op, r.sizes);
   return r;

@@ -16,6 +16,7 @@ struct Recipe {
   Sizes sizes;
   std::string regime;
   std::uint64_t seed;
+  std::string calls = {};  // how `reference` cuts it into calls and lays it out, if not as one
 };
 
 // Such as "mamba3/scan/parallel/bf16/b2,T130,H4,G2,N16,P8,R1,S4,gate,skip/typical/7".

@@ -29,7 +29,9 @@ std::vector<PlannedCase> parse(Source&& source) {
       cases.push_back(parse_case(saved.at("id").get<std::string>()));
     return cases;
   } catch (const Json::exception& error) {
-    throw InputError(R"(expected saved cases, as in {{"format_version": 1, "cases": [{{"id": ...}}]}}: {})", error.what());
+    throw InputError(
+        R"(expected saved cases, as in {{"format_version": 1, "cases": [{{"id": ...}}]}}: {})",
+        error.what());
   }
 }
 
@@ -38,7 +40,8 @@ std::vector<PlannedCase> read_file(const fs::path& path) {
     std::ifstream file;
     if (fs::is_regular_file(path)) file.open(path);
     if (!file.is_open()) throw InputError("there is no such file, or it cannot be read");
-    if (fs::file_size(path) > kMaxFileBytes) throw InputError("it is too large for saved cases; the limit is 16 MiB");
+    if (fs::file_size(path) > kMaxFileBytes)
+      throw InputError("it is too large for saved cases; the limit is 16 MiB");
     return parse(file);
   });
 }
@@ -63,8 +66,10 @@ std::vector<PlannedCase> read_corpus(const fs::path& path) {
   return cases;
 }
 
-fs::path save_to_corpus(const fs::path& folder, const CaseRecord& failure, const std::string& implementation) {
-  fs::path path = folder / fmt::format("{}-{:016x}.json", failure.property, combine(0, failure.id()));
+fs::path save_to_corpus(const fs::path& folder, const CaseRecord& failure,
+                        const std::string& implementation) {
+  fs::path path =
+      folder / fmt::format("{}-{:016x}.json", failure.property, combine(0, failure.id()));
   if (fs::exists(path)) return path;
   const Json saved = {{"id", failure.id()}, {"note", "failed by " + implementation}};
   const Json corpus = {{"format_version", kCorpusVersion}, {"cases", Json::array({saved})}};

@@ -44,7 +44,9 @@ Sizes pick_sizes(Index most_tokens) {
 
 // Halves the larger factors of a case's cost until it is within that many multiply-adds.
 void limit_work(Sizes& s, Index most) {
-  while (s.b * std::max<Index>(s.T, 4) * s.H * s.R * std::max<Index>(s.N, 4) * std::max<Index>(s.P, 4) > most) {
+  while (s.b * std::max<Index>(s.T, 4) * s.H * s.R * std::max<Index>(s.N, 4) *
+             std::max<Index>(s.P, 4) >
+         most) {
     Index& largest = std::max(s.N, s.P) > 8 ? (s.N > s.P ? s.N : s.P) : s.H > s.G ? s.H : s.T;
     if (largest <= 4 && &largest == &s.T) break;
     largest = &largest == &s.H ? s.G : largest / 2;
@@ -59,7 +61,12 @@ Recipe pick_recipe(const Profile& profile, Op op, Path path, Precision precision
   }
   // There every entry of the state costs an exponential at every token.
   if (profile.has(kDiagonalDecay)) sizes.P = std::min<Index>(sizes.P, 128 / sizes.N);
-  return {&profile, op, path, precision, profile.fit(op, sizes), pick(names),
+  return {&profile,
+          op,
+          path,
+          precision,
+          profile.fit(op, sizes),
+          pick(names),
           static_cast<std::uint64_t>(between(0, 1'000'000))};
 }
 
@@ -97,7 +104,8 @@ rc::Gen<PlannedCase> any_case(const Selection& selection) {
   if (planned->empty()) throw InputError("no case matches these flags");
   const std::vector<Path> paths = or_all(selection.paths, kPaths);
   return rc::gen::exec([=] {
-    const auto index = rc::gen::resize(rc::kNominalSize, rc::gen::inRange<std::size_t>(0, planned->size()));
+    const auto index =
+        rc::gen::resize(rc::kNominalSize, rc::gen::inRange<std::size_t>(0, planned->size()));
     const auto& [property, like] = (*planned)[*rc::gen::noShrink(index)];
     // Most cases are small, since faults seldom need size and judging takes time in proportion.
     Sizes sizes = pick_sizes(300);

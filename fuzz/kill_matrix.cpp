@@ -17,12 +17,15 @@ struct Victim {
 };
 
 // The cases are the outer loop, so that all mutants share each one's reference and budget.
-std::vector<KillRecord> hunt(const std::vector<const Mutant*>& chosen, const std::vector<PlannedCase>& cases) {
+std::vector<KillRecord> hunt(const std::vector<const Mutant*>& chosen,
+                             const std::vector<PlannedCase>& cases) {
   const Recipe& first = cases.front().recipe;
   std::list<Victim> victims;
   for (const Mutant* mutant : chosen) {
     if (!mutant->is_fault_in({first.profile->name, first.op}, first.precision)) continue;
-    victims.push_back({*mutant, mutant->backend(), {std::string(mutant->name), first.profile, first.op, first.precision}});
+    victims.push_back({*mutant,
+                       mutant->backend(),
+                       {std::string(mutant->name), first.profile, first.op, first.precision}});
   }
   for (const bool own : {true, false}) {
     for (const auto& [property, recipe] : cases) {
@@ -59,7 +62,8 @@ std::vector<KillRecord> kill_matrix(const std::vector<const Mutant*>& chosen, Se
   if (selection.paths.empty()) selection.paths = {MC_PARALLEL, MC_STEP};
   std::map<std::tuple<const Profile*, Op, Precision>, std::vector<PlannedCase>> by_target;
   for (const PlannedCase& planned : plan(selection))
-    by_target[{planned.recipe.profile, planned.recipe.op, planned.recipe.precision}].push_back(planned);
+    by_target[{planned.recipe.profile, planned.recipe.op, planned.recipe.precision}].push_back(
+        planned);
 
   std::vector<std::vector<PlannedCase>> lists;
   for (auto& item : by_target) {
@@ -82,13 +86,17 @@ std::vector<KillRecord> kill_matrix(const std::vector<const Mutant*>& chosen, Se
   return records;
 }
 
-std::vector<std::string> faults_caught(const Case& problem, const reference::Expectation& expectation) {
+std::vector<std::string> faults_caught(const Case& problem,
+                                       const reference::Expectation& expectation) {
   const auto all = mutants();
   std::vector<char> caught(all.size());
   parallel_for(std::ssize(all), [&](Index i) {
-    if (!all[i].fits_a_file || !all[i].is_fault_in({problem.profile->name, problem.op}, problem.precision)) return;
+    if (!all[i].fits_a_file ||
+        !all[i].is_fault_in({problem.profile->name, problem.op}, problem.precision))
+      return;
     try {
-      caught[i] = !is_within_limits(execute(*all[i].backend(), problem, MC_PARALLEL).results, expectation);
+      caught[i] =
+          !is_within_limits(execute(*all[i].backend(), problem, MC_PARALLEL).results, expectation);
     } catch (const Declined&) {  // it is a mutant of the other pass
     }
   });

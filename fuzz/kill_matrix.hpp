@@ -12,6 +12,7 @@ namespace mambacheck {
 std::vector<KillRecord> kill_matrix(const std::vector<const Mutant*>& chosen, Selection selection);
 
 // The mutants that a comparison with this golden case alone catches, element by element.
-std::vector<std::string> faults_caught(const Case& problem, const reference::Expectation& expectation);
+std::vector<std::string> faults_caught(const Case& problem,
+                                       const reference::Expectation& expectation);
 
 }  // namespace mambacheck

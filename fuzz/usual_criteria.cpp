@@ -43,11 +43,12 @@ bool nmse_accepts(const Values& got, const Truths& truth) {
   return error <= 1e-7 * size;
 }
 
-constexpr std::array<std::pair<const char*, bool (*)(const Values&, const Truths&)>, 3> kCriteria = {{
-    {"95th percentile below 0.1", percentile_accepts},
-    {"allclose at 1e-2", allclose_accepts},
-    {"normalised MSE below 1e-7", nmse_accepts},
-}};
+constexpr std::array<std::pair<const char*, bool (*)(const Values&, const Truths&)>, 3> kCriteria =
+    {{
+        {"95th percentile below 0.1", percentile_accepts},
+        {"allclose at 1e-2", allclose_accepts},
+        {"normalised MSE below 1e-7", nmse_accepts},
+    }};
 
 using Rejections = std::bitset<kCriteria.size()>;
 
@@ -77,14 +78,16 @@ Rejections rejections(Backend& backend, const std::vector<Solved>& cases) {
 
 }  // namespace
 
-std::vector<CriterionRecord> try_usual_criteria(const std::vector<const Mutant*>& chosen, Selection selection) {
+std::vector<CriterionRecord> try_usual_criteria(const std::vector<const Mutant*>& chosen,
+                                                Selection selection) {
   selection.properties = {&parse_property("reference")};
   selection.paths = {MC_PARALLEL};
   std::map<Precision, std::map<std::pair<std::string_view, Op>, std::vector<Solved>>> cases;
   for (const auto& [property, recipe] : plan(selection)) {
     if (recipe.regime != "typical") continue;
     const Case problem = generate(recipe);
-    cases[recipe.precision][{recipe.profile->name, recipe.op}].push_back({problem, compute_truth(problem, reference::Method{reference::kDoubleBits})});
+    cases[recipe.precision][{recipe.profile->name, recipe.op}].push_back(
+        {problem, compute_truth(problem, reference::Method{reference::kDoubleBits})});
   }
 
   std::vector<CriterionRecord> records;
@@ -106,8 +109,10 @@ std::vector<CriterionRecord> try_usual_criteria(const std::vector<const Mutant*>
       }
     });
     for (std::size_t c = 0; c < kCriteria.size(); ++c) {
-      CriterionRecord& record = records.emplace_back(CriterionRecord{kCriteria[c].first, item.first});
-      for (std::size_t m = 0; m < chosen.size(); ++m) record.killed += tried[m] != 0 && caught[m][c] ? 1 : 0;
+      CriterionRecord& record =
+          records.emplace_back(CriterionRecord{kCriteria[c].first, item.first});
+      for (std::size_t m = 0; m < chosen.size(); ++m)
+        record.killed += tried[m] != 0 && caught[m][c] ? 1 : 0;
       for (const Rejections& rejected : alarms) record.false_alarms += rejected[c] ? 1 : 0;
       record.correct_kernels = std::ssize(correct);
     }

@@ -8,6 +8,7 @@
 namespace mambacheck {
 
 // They get what such tests have: the random cases of the regime "typical", outputs and states.
-std::vector<CriterionRecord> try_usual_criteria(const std::vector<const Mutant*>& chosen, Selection selection);
+std::vector<CriterionRecord> try_usual_criteria(const std::vector<const Mutant*>& chosen,
+                                                Selection selection);
 
 }  // namespace mambacheck

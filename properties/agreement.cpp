@@ -1,5 +1,5 @@
 // Every element of every output and state is within its budget of the reference.
-#include "backends/execute.hpp"
+#include "backends/calls.hpp"
 #include "properties/generate.hpp"
 #include "properties/judge.hpp"
 #include "properties/property.hpp"
@@ -9,7 +9,9 @@ namespace {
 
 Outcome agreement(Backend& backend, const Recipe& recipe, Oracle& oracle) {
   const Case problem = generate(recipe);
-  const auto [results, contract] = execute(backend, problem, recipe.path);
+  auto [schedule, placement] = parse_calls(recipe.calls);
+  schedule.push_back({recipe.path, problem.sizes.T});
+  const auto [results, contract] = execute(backend, problem, schedule, placement);
   Outcome outcome{.findings = judge(oracle.expect(problem, contract), results),
                   .contract = changed_terms(contract)};
   if (results.size() == 1)
@@ -116,7 +118,18 @@ Property agreement_property() {
                     {MC_LAYER, "T20,H2,N4,P4,d16,skip", "tiny_input"},
                     {MC_LAYER, "T20,H6,N4,P2,d16", "step_edges"},
                     {MC_LAYER, "T20,H2,N4,P4,d16", "huge_rate"},
-                }}})};
+                }},
+               {kScalarDecay,
+                {
+                    // Past the usual limits of one size at a time, and with no tail.
+                    {MC_SCAN, "T2100,N2,P2,S1", "slow_decay"},
+                    {MC_SCAN, "T256,N8,P8,S2,gate,resumed", "slow_decay"},
+                    {MC_SCAN, "T129,N4,P4,S1", "slow_decay"},
+                    {MC_SCAN, "T5,N260,P3,S130", "typical"},
+                    {MC_SCAN, "T5,N4,P136,S1,skip", "typical"},
+                    {MC_SCAN, "T9,N4,P4,S1,R8,gate", "typical", kRotation},
+                }},
+               {0, {{MC_SCAN, "b18,T3,N4,P2,S1,resumed", "typical"}}}})};
 }
 
 }  // namespace mambacheck

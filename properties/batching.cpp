@@ -27,7 +27,8 @@ Outcome batching(Backend& backend, const Recipe& given, Oracle& oracle) {
     const Execution alone = execute(backend, problem.row(row), recipe.path);
     contract = loosest(contract, alone.contract);
     for (auto& [name, tensor] : mixed) {
-      if (alone.results.contains(name)) tensor.paste(0, row, alone.results.at(name).converted(DType::f64));
+      if (alone.results.contains(name))
+        tensor.paste(0, row, alone.results.at(name).converted(DType::f64));
     }
   }
   Outcome outcome{.contract = changed_terms(contract)};

@@ -20,9 +20,11 @@ Outcome chunking(Backend& backend, const Recipe& given, Oracle& oracle) {
                                  });
   const Measured alone = measure(backend, moved.tokens(silent, T), recipe.path, oracle);
   Outcome outcome;
-  outcome.add({compare_with_sum(alone, {measure(backend, moved, recipe.path, oracle).slice("T", silent, T)})},
+  outcome.add({compare_with_sum(
+                  alone, {measure(backend, moved, recipe.path, oracle).slice("T", silent, T)})},
               fmt::format("the outputs changed when {} tokens with x = 0 were put in front, which "
-                          "moves the edges of chunks", silent));
+                          "moves the edges of chunks",
+                          silent));
   return outcome;
 }
 

@@ -19,7 +19,8 @@ constexpr Index kTokensACall = 4000;
 bool has_unreduced_angle(const Case& problem, const Tensors& results) {
   for (const TensorSpec& spec : problem.layout()) {
     if (spec.quantity != Quantity::state_angle || !results.contains(spec.name)) continue;
-    return std::ranges::any_of(results.at(spec.name).values(), [](double angle) { return std::abs(angle) > 4 * std::numbers::pi; });
+    return std::ranges::any_of(results.at(spec.name).values(),
+                               [](double angle) { return std::abs(angle) > 4 * std::numbers::pi; });
   }
   return false;
 }
@@ -27,17 +28,21 @@ bool has_unreduced_angle(const Case& problem, const Tensors& results) {
 Outcome drift(Backend& backend, const Recipe& given, Oracle& /*oracle*/) {
   Recipe recipe = given;
   recipe.sizes.members = 0, recipe.sizes.resumed = false;
-  const Case problem = with_inputs(generate(recipe), {Quantity::value}, [](const TensorSpec& spec, Index i, double old) {
-    return spec.coordinate(i, "T") == 0 ? old : 0;
-  });
+  const Case problem = with_inputs(generate(recipe), {Quantity::value},
+                                   [](const TensorSpec& spec, Index i, double old) {
+                                     return spec.coordinate(i, "T") == 0 ? old : 0;
+                                   });
   const Schedule calls(problem.sizes.T / kTokensACall + 1, {recipe.path, kTokensACall});
   const Execution run = execute(backend, problem, calls);
 
   Outcome outcome{.contract = changed_terms(run.contract)};
   outcome.add(judge(expect_impulse_response(problem, run.contract), run.results),
-              "a steady rotation drifts; a summed angle must be reduced modulo 2 pi, or sum_window declared");
+              "a steady rotation drifts; a summed angle must be reduced modulo 2 pi, or sum_window "
+              "declared");
   if (has_unreduced_angle(problem, run.results))
-    outcome.notes.emplace_back("advice: the angle state is not reduced modulo 2 pi, so long runs lose their phase; --full measures it");
+    outcome.notes.emplace_back(
+        "advice: the angle state is not reduced modulo 2 pi, so long runs lose their phase; --full "
+        "measures it");
   return outcome;
 }
 

@@ -25,10 +25,11 @@ std::vector<Extreme> extremes(Precision precision) {
   const double large = precision == MC_F16 ? 100 : 1e4;
   // Past where an ulp of a running sum overflows exp.
   const double abyss = precision == MC_F64 ? -1e20 : -1e10;
-  return {{gate, {large, -large}},       {mix_logit, {1e4, -1e4}},   {angle_logit, {1e4, -1e4}},
-          {log_decay, {-200, -1e4}},     {log_decay, {abyss, 0}},    {step, {0, 1e-30}},
-          {step_logit, {large, -large}}, {step_bias, {large}},       {step_bias, {-large}},
-          {layer_input, {0}}};
+  return {{gate, {large, -large}},       {mix_logit, {1e4, -1e4}},
+          {angle_logit, {1e4, -1e4}},    {log_decay, {-200, -1e4}},
+          {log_decay, {abyss, 0}},       {step, {0, 1e-30}},
+          {step_logit, {large, -large}}, {step_bias, {large}},
+          {step_bias, {-large}},         {layer_input, {0}}};
 }
 
 // One token in four, or all of a parameter.
@@ -47,7 +48,8 @@ std::vector<Finding> judge_finite(const Case& problem, const Execution& run) {
   for (const TensorSpec& spec : problem.layout()) {
     if (!run.results.contains(spec.name) || truth.at(spec.name).empty()) continue;
     const auto& expected = truth.at(spec.name);
-    if (!std::ranges::all_of(expected, [=](auto value) { return std::abs(value.hi) < room; })) return {};
+    if (!std::ranges::all_of(expected, [=](auto value) { return std::abs(value.hi) < room; }))
+      return {};
     const Tensor& got = run.results.at(spec.name);
     findings.push_back(compare(spec, "error", got.size(), [&](Index i) {
       return Sample{got.at(i), expected[i].hi, std::isfinite(got.at(i)) ? 0 : got.at(i), 0, 1};
@@ -60,9 +62,10 @@ std::vector<Finding> judge_finite(const Case& problem, const Execution& run) {
 bool spreads_nan_backwards(Backend& backend, const Case& problem, Path path) {
   const Index last = problem.sizes.T - 1;
   if (path == MC_STEP || last < 1) return false;
-  const Case spoilt = with_inputs(problem, {value, layer_input}, [=](const TensorSpec& spec, Index i, double old) {
-    return spec.coordinate(i, "T") == last ? std::numeric_limits<double>::quiet_NaN() : old;
-  });
+  const Case spoilt =
+      with_inputs(problem, {value, layer_input}, [=](const TensorSpec& spec, Index i, double old) {
+        return spec.coordinate(i, "T") == last ? std::numeric_limits<double>::quiet_NaN() : old;
+      });
   const Layout layout = problem.layout();
   const std::size_t axis = *std::ranges::find(layout, Role::output, &TensorSpec::role)->axis("T");
   try {
@@ -83,11 +86,13 @@ Outcome finite(Backend& backend, const Recipe& given, Oracle& /*oracle*/) {
     const auto spec = std::ranges::find(layout, extreme.quantity, &TensorSpec::quantity);
     if (spec == layout.end()) continue;
     const Case variant = driven(problem, extreme, Random(recipe.seed)["extremes"]);
-    outcome.add(judge_finite(variant, execute(backend, variant, recipe.path)),
-                fmt::format("a result is not finite when {} holds {:g}", spec->name, extreme.values[0]));
+    outcome.add(
+        judge_finite(variant, execute(backend, variant, recipe.path)),
+        fmt::format("a result is not finite when {} holds {:g}", spec->name, extreme.values[0]));
   }
   if (outcome.verdict() == Verdict::pass && spreads_nan_backwards(backend, problem, recipe.path))
-    outcome.notes.emplace_back("advice: a NaN in a later token reaches earlier outputs, so padding must be finite");
+    outcome.notes.emplace_back(
+        "advice: a NaN in a later token reaches earlier outputs, so padding must be finite");
   return outcome;
 }
 

@@ -16,7 +16,10 @@ Outcome forgetting(Backend& backend, const Recipe& given, Oracle& oracle) {
   recipe.sizes.members = 0, recipe.sizes.resumed = true;
   const Index T = recipe.sizes.T = std::max(recipe.sizes.T, kTokensToForget + 8),
               past = (T - kTokensToForget) / 2;
-  const Regime regime{.name = "forgetting", .step = {-0.3, 0}, .decay = Regime::Decay::each_token, .decay_range = {0.5, 0.8}};
+  const Regime regime{.name = "forgetting",
+                      .step = {-0.3, 0},
+                      .decay = Regime::Decay::each_token,
+                      .decay_range = {0.5, 0.8}};
   const double loud = recipe.precision == MC_F16 ? 16 : 0x1p20;
   const Case whole = with_inputs(generate(recipe, regime), {Quantity::value, Quantity::state},
                                  [&](const TensorSpec& spec, Index i, double old) {
@@ -29,9 +32,11 @@ Outcome forgetting(Backend& backend, const Recipe& given, Oracle& oracle) {
   fresh.sizes.resumed = false;
 
   Outcome outcome;
-  outcome.add({compare_with_sum(measure(backend, whole, recipe.path, oracle).slice("T", past + kTokensToForget, T),
-                                {measure(backend, fresh, recipe.path, oracle).slice("T", kTokensToForget, T - past)})},
-              "the past still shows after its decay has reached 1e-31; T counts from there");
+  outcome.add(
+      {compare_with_sum(
+          measure(backend, whole, recipe.path, oracle).slice("T", past + kTokensToForget, T),
+          {measure(backend, fresh, recipe.path, oracle).slice("T", kTokensToForget, T - past)})},
+      "the past still shows after its decay has reached 1e-31; T counts from there");
   return outcome;
 }
 

@@ -20,10 +20,12 @@ Outcome linearity(Backend& backend, const Recipe& given, Oracle& oracle) {
 
   // What is lost to underflow on the way down is dropped from the start.
   const DType narrow = default_contract(recipe.precision).narrow;
-  const Case problem = with_inputs(generate(recipe), {value, key, query}, [&](const TensorSpec&, Index, double old) {
-    return round_to(narrow, old * down) / down;
-  });
-  const auto run = [&](const Case& variant) { return measure(backend, variant, recipe.path, oracle); };
+  const Case problem = with_inputs(
+      generate(recipe), {value, key, query},
+      [&](const TensorSpec&, Index, double old) { return round_to(narrow, old * down) / down; });
+  const auto run = [&](const Case& variant) {
+    return measure(backend, variant, recipe.path, oracle);
+  };
   const Measured whole = run(problem);
 
   const auto part = [&, split = Random(recipe.seed)["split"]](double side) {
@@ -38,9 +40,11 @@ Outcome linearity(Backend& backend, const Recipe& given, Oracle& oracle) {
       {{"x", {value}}, {"B", {key, key_bias}}, {"C", {query, query_bias}}}};
   for (const auto& [operand, quantities] : operands) {
     for (const double factor : {up, down}) {
-      const Case scaled = with_inputs(problem, quantities, [=](const TensorSpec&, Index, double old) { return factor * old; });
+      const Case scaled = with_inputs(
+          problem, quantities, [=](const TensorSpec&, Index, double old) { return factor * old; });
       outcome.add({compare_with_sum(run(scaled), {whole}, factor)},
-                  fmt::format("with {} times {:.3g}, the output does not scale by as much", operand, factor));
+                  fmt::format("with {} times {:.3g}, the output does not scale by as much", operand,
+                              factor));
     }
   }
   return outcome;

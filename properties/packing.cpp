@@ -14,11 +14,13 @@ namespace {
 Tensor beside_loud_members(Backend& backend, const Case& problem, Path path, const TensorSpec& out,
                            const Tensor& quiet) {
   std::vector<bool> odd;
-  for (Index i = 0; const Sequence& member : problem.sequences()) odd.resize(member.end, i++ % 2 == 1);
+  for (Index i = 0; const Sequence& member : problem.sequences())
+    odd.resize(member.end, i++ % 2 == 1);
   const double factor = problem.precision == MC_F16 ? 2 : 0x1p20;  // f16 has little range to spare
-  const Case loud = with_inputs(problem, {Quantity::value}, [&](const TensorSpec& spec, Index i, double old) {
-    return odd[spec.coordinate(i, "T")] ? factor * old : old;
-  });
+  const Case loud =
+      with_inputs(problem, {Quantity::value}, [&](const TensorSpec& spec, Index i, double old) {
+        return odd[spec.coordinate(i, "T")] ? factor * old : old;
+      });
   return transformed(execute(backend, loud, path).results.at("out"), [&](Index i, double got) {
     return odd[out.coordinate(i, "T")] ? quiet.at(i) : got;
   });
@@ -39,7 +41,8 @@ Outcome packing(Backend& backend, const Recipe& given, Oracle& oracle) {
   outcome.add(compare_runs(expectation, packed.results, apart.results, "difference"),
               "a packed member gives other results than alone");
   if (problem.op == MC_SCAN && path != MC_STEP) {
-    const Tensor out = beside_loud_members(backend, problem, path, expectation.out().spec, packed.results.at("out"));
+    const Tensor out = beside_loud_members(backend, problem, path, expectation.out().spec,
+                                           packed.results.at("out"));
     outcome.add(compare_runs(expectation, {{"out", out}}, packed.results, "difference"),
                 "a packed member's outputs moved when its neighbours' x grew");
   }

@@ -24,28 +24,30 @@ Case parity_machine(Recipe recipe, const Random& bits) {
   s.members = 0, s.R = 1, s.N = std::max<Index>(s.N, 2), s.S = std::max<Index>(s.S, 1);
   s.resumed = s.gate = s.skip = false;
   s = recipe.profile->fit(MC_SCAN, s);
-  const Case drawn = generate(recipe, {.name = "parity", .decay = Regime::Decay::none, .mix = Regime::Mix::one});
+  const Case drawn =
+      generate(recipe, {.name = "parity", .decay = Regime::Decay::none, .mix = Regime::Mix::one});
 
   // The half turn is in dt, which is wide, unless the profile multiplies by pi itself.
   const bool times_pi = std::ranges::count(drawn.layout(), angle_logit, &TensorSpec::quantity) > 0;
-  return with_inputs(drawn, {value, key, query, key_bias, query_bias, rank_factor, step, angle, angle_logit},
-                     [&](const TensorSpec& spec, Index i, double) -> double {
-                       const Index token = spec.coordinate(i, "T");
-                       switch (spec.quantity) {
-                         case value:
-                           return token == 0 ? 1 : 0;
-                         case key:
-                         case query:
-                           return spec.coordinate(i, "N") == 0 ? 1 : 0;
-                         case step:
-                           if (bit_at(bits, spec, i, token)) return times_pi ? 1 : std::numbers::pi;
-                           return token == 0 ? 1 : 0;
-                         case angle_logit:
-                           return 30;
-                         default:
-                           return spec.quantity == key_bias || spec.quantity == query_bias ? 0 : 1;
-                       }
-                     });
+  return with_inputs(
+      drawn, {value, key, query, key_bias, query_bias, rank_factor, step, angle, angle_logit},
+      [&](const TensorSpec& spec, Index i, double) -> double {
+        const Index token = spec.coordinate(i, "T");
+        switch (spec.quantity) {
+          case value:
+            return token == 0 ? 1 : 0;
+          case key:
+          case query:
+            return spec.coordinate(i, "N") == 0 ? 1 : 0;
+          case step:
+            if (bit_at(bits, spec, i, token)) return times_pi ? 1 : std::numbers::pi;
+            return token == 0 ? 1 : 0;
+          case angle_logit:
+            return 30;
+          default:
+            return spec.quantity == key_bias || spec.quantity == query_bias ? 0 : 1;
+        }
+      });
 }
 
 Outcome parity(Backend& backend, const Recipe& recipe, Oracle& /*oracle*/) {
@@ -65,10 +67,12 @@ Outcome parity(Backend& backend, const Recipe& recipe, Oracle& /*oracle*/) {
     const Index token = spec.coordinate(i, "T");
     if (token > 0) signs[i] = signs[i - token_stride] * (bit_at(bits, spec, i, token) ? -1 : 1);
   }
-  outcome.add({compare(spec, "error", out.size(), [&](Index i) {
-                return Sample{out.at(i), signs[i], out.at(i) - signs[i], limits.allowed(i), 1};
-              })},
-              "half turns do not track the parity of a string of bits");
+  outcome.add(
+      {compare(spec, "error", out.size(),
+               [&](Index i) {
+                 return Sample{out.at(i), signs[i], out.at(i) - signs[i], limits.allowed(i), 1};
+               })},
+      "half turns do not track the parity of a string of bits");
   return outcome;
 }
 

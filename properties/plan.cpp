@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "backends/calls.hpp"
 #include "core/error.hpp"
 #include "core/progress.hpp"
 #include "properties/regimes.hpp"
@@ -25,6 +26,11 @@ bool fits(Precision precision, const Regime& regime) {
   return precision != MC_F16 || regime.input_scale == 1;
 }
 
+bool is_slow(const Sketch& sketch, const Sizes& sizes, Path path) {
+  constexpr Index kMostQuickSteps = 1100;
+  return sketch.tier == Tier::full || (path == MC_STEP && sizes.T > kMostQuickSteps);
+}
+
 bool have_the_same_tensors(Recipe a, const Recipe& b) {
   a.path = b.path;
   if (default_contract(a.precision).narrow == default_contract(b.precision).narrow)
@@ -46,6 +52,7 @@ std::vector<PlannedCase> plan(const Selection& selection) {
         continue;
       for (const Path path : kPaths) {
         if (!selected(selection.paths, path) || (property.backward && path == MC_STEP)) continue;
+        if (!selection.full && is_slow(sketch, sizes, path)) continue;
         cases.push_back(
             {&property,
              {&profile, sketch.op, path, precision, sizes, std::string(sketch.regime), seed}});
@@ -71,6 +78,9 @@ PlannedCase parse_case(std::string_view id) {
     const Property& property = parse_property(id.substr(0, slash));
     PlannedCase planned{&property, parse_recipe(id.substr(std::min(slash + 1, id.size())))};
     parse_regime(planned.recipe.regime);
+    parse_calls(planned.recipe.calls);
+    if (!planned.recipe.calls.empty() && property.name != "reference")
+      throw InputError("only the property 'reference' takes calls after the seed");
     return planned;
   });
 }

@@ -13,6 +13,7 @@ struct Selection {
   std::vector<Path> paths = {};
   std::vector<Precision> precisions = {};
   std::uint64_t seed = 0;
+  bool full = false;  // with the cases that take long
 };
 
 struct PlannedCase {

@@ -9,12 +9,16 @@
 
 namespace mambacheck {
 
+// What `check` runs by default, and what it adds with --full.
+enum class Tier : std::uint8_t { quick, full };
+
 // A case for every precision and path, and every profile that has what it needs: sizes as in a case
 // id, and a regime.
 struct Sketch {
   Op op;
   std::string_view sizes, regime;
   Traits needs = 0;
+  Tier tier = Tier::quick;
 };
 
 struct Property {
@@ -51,6 +55,16 @@ Property two_tap_property();
 Property bcnorm_property();
 Property layout_property();
 Property reduction_property();
+Property chunking_property();
+Property batching_property();
+Property packing_property();
+Property linearity_property();
+Property forgetting_property();
+Property rank_sum_property();
+Property parity_property();
+Property repeat_property();
+Property finite_property();
+Property drift_property();
 // Likewise, in gradients/.
 Property gradient_agreement_property();
 Property gradient_causality_property();

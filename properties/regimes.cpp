@@ -81,6 +81,17 @@ std::span<const Regime> regimes() {
        .turns = Turns::one_way,
        .needs = kRotation},
 
+      // Over 100,000 tokens a pair turns by some hundred radians, which a fast tanh still allows to
+      // judge.
+      {.name = "steady",
+       .step = {0, 0},
+       .decay = Decay::none,
+       .angle = {-3.2, -2.9},
+       .turns = Turns::one_way,
+       .keys = Keys::positive,
+       .constant = true,
+       .needs = kRotation},
+
       {.name = "impulse",
        .step = kMiddleSteps,
        .decay = Decay::each_token,

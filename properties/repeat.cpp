@@ -32,11 +32,15 @@ Outcome repeat(Backend& backend, const Recipe& recipe, Oracle& /*oracle*/) {
   for (int i = 0; i < kRepeats && outcome.verdict() != Verdict::fail; ++i) {
     const Tensors again = execute(backend, problem, recipe.path).results;
     for (const TensorSpec& spec : problem.layout()) {
-      if (!first.contains(spec.name) || !again.contains(spec.name) || first.at(spec.name).size() == 0) continue;
+      if (!first.contains(spec.name) || !again.contains(spec.name) ||
+          first.at(spec.name).size() == 0)
+        continue;
       const Tensor &a = again.at(spec.name), &b = first.at(spec.name);
-      const bool same = a.type() == b.type() && std::memcmp(a.bytes().data(), b.bytes().data(), a.bytes().size()) == 0;
+      const bool same = a.type() == b.type() &&
+                        std::memcmp(a.bytes().data(), b.bytes().data(), a.bytes().size()) == 0;
       if (!same || outcome.findings.empty())
-        outcome.add({compare_bits(spec, a, b)}, "the same call gave other bits when it was repeated");
+        outcome.add({compare_bits(spec, a, b)},
+                    "the same call gave other bits when it was repeated");
     }
   }
   return outcome;

@@ -1,5 +1,5 @@
 find_package(Threads REQUIRED)
-add_library(mc_reports STATIC diagnosis.cpp json.cpp progress_display.cpp record.cpp terminal.cpp)
+add_library(mc_reports STATIC diagnosis.cpp json.cpp kills.cpp progress_display.cpp record.cpp terminal.cpp)
 target_link_libraries(mc_reports PUBLIC mc_core Threads::Threads
   PRIVATE nlohmann_json::nlohmann_json)
 set_source_files_properties(json.cpp PROPERTIES

@@ -17,7 +17,8 @@ using Row = std::vector<std::string>;
 std::string killer_name(const CaseRecord& killer) {
   if (!killer.outcome.error.empty()) return killer.property + ":guard";
   const Finding& finding = *killer.outcome.decisive();
-  return finding.scores.front().ratio > 1 ? killer.property : killer.property + ":" + finding.worst().check;
+  return finding.scores.front().ratio > 1 ? killer.property
+                                          : killer.property + ":" + finding.worst().check;
 }
 
 struct Cell {
@@ -27,12 +28,14 @@ struct Cell {
 
 }  // namespace
 
-std::string render_kills(const std::vector<MutantFacts>& mutants, const std::vector<KillRecord>& kills,
+std::string render_kills(const std::vector<MutantFacts>& mutants,
+                         const std::vector<KillRecord>& kills,
                          const std::vector<CriterionRecord>& criteria) {
   std::map<Precision, std::map<std::string, Cell>> cells;
   for (const KillRecord& kill : kills) {
     Cell& cell = cells[kill.precision][kill.mutant];
-    if (!kill.killer) cell.survived.push_back(fmt::format("{} {}", kill.profile->name, name(kill.op)));
+    if (!kill.killer)
+      cell.survived.push_back(fmt::format("{} {}", kill.profile->name, name(kill.op)));
     if (kill.killer && cell.killer.empty()) cell.killer = killer_name(*kill.killer);
   }
 
@@ -61,13 +64,16 @@ std::string render_kills(const std::vector<MutantFacts>& mutants, const std::vec
   std::vector<Row> totals = {{"killed, and correct kernels failed"}, {"mambacheck"}};
   totals[0].insert(totals[0].end(), header.begin(), header.end());
   for (const auto& [precision, by_mutant] : cells) {
-    const auto killed = std::ranges::count_if(by_mutant, [](const auto& item) { return item.second.survived.empty(); });
+    const auto killed = std::ranges::count_if(
+        by_mutant, [](const auto& item) { return item.second.survived.empty(); });
     totals[1].push_back(fmt::format("{}/{}", killed, by_mutant.size()));
     for (const CriterionRecord& record : criteria) {
       if (record.precision != precision) continue;
-      auto row = std::ranges::find(totals, record.criterion, [](const Row& each) { return each[0]; });
+      auto row =
+          std::ranges::find(totals, record.criterion, [](const Row& each) { return each[0]; });
       if (row == totals.end()) row = totals.insert(row, Row{record.criterion});
-      row->push_back(fmt::format("{}/{}, {}/{}", record.killed, by_mutant.size(), record.false_alarms, record.correct_kernels));
+      row->push_back(fmt::format("{}/{}, {}/{}", record.killed, by_mutant.size(),
+                                 record.false_alarms, record.correct_kernels));
     }
   }
   return render_table(rows, "") + "A dot: the contract allows it, so it is no fault there.\n\n" +

@@ -29,7 +29,8 @@ struct MutantFacts {
 };
 
 // A row for each mutant, the totals beside those of the usual criteria, and the survivors.
-std::string render_kills(const std::vector<MutantFacts>& mutants, const std::vector<KillRecord>& kills,
+std::string render_kills(const std::vector<MutantFacts>& mutants,
+                         const std::vector<KillRecord>& kills,
                          const std::vector<CriterionRecord>& criteria);
 
 }  // namespace mambacheck

@@ -34,7 +34,10 @@ class AddressingMutant final : public Backend {
  public:
   explicit AddressingMutant(AddressFault fault)
       : fault_(fault),
-        plugin_(backend_of({MC_ABI_VERSION, "addressing", {kDLCPU, 0}, this,
+        plugin_(backend_of({MC_ABI_VERSION,
+                            "addressing",
+                            {kDLCPU, 0},
+                            this,
                             [](void*, const mc_call*, mc_traits*, mc_message*) { return MC_OK; },
                             [](void* self, const mc_call* call, mc_message* why) {
                               return static_cast<AddressingMutant*>(self)->serve(*call, *why);
@@ -57,7 +60,8 @@ class AddressingMutant final : public Backend {
     Index offset = 0;
     for (std::size_t axis = spec.axes.size(); axis-- > 0; flat /= spec.axes[axis].size)
       offset += fault_.offset({view, spec, axis, flat % spec.axes[axis].size});
-    return static_cast<std::byte*>(view.data) - reinterpret_cast<std::uintptr_t>(view.data) % fault_.alignment +
+    return static_cast<std::byte*>(view.data) -
+           reinterpret_cast<std::uintptr_t>(view.data) % fault_.alignment +
            offset * (view.dtype.bits / 8);
   }
 
@@ -73,14 +77,16 @@ class AddressingMutant final : public Backend {
         return MC_INVALID;
       }
       Tensor& tensor = problem.inputs.at(spec.name);
-      tensor = transformed(tensor, [&](Index i, double) { return load(tensor.type(), address(view, spec, i)); });
+      tensor = transformed(
+          tensor, [&](Index i, double) { return load(tensor.type(), address(view, spec, i)); });
     }
     const Tensors results = kernel_.compute({problem, call.path, request_->with_state});
     for (const TensorSpec& spec : layout) {
       if (!results.contains(spec.name)) continue;
       const DLTensor& view = *mc_find(call.outputs, call.output_count, spec.name.c_str());
       const Tensor& tensor = results.at(spec.name);
-      for (Index i = 0, size = tensor.size(); i < size; ++i) store(tensor.type(), tensor.at(i), address(view, spec, i));
+      for (Index i = 0, size = tensor.size(); i < size; ++i)
+        store(tensor.type(), tensor.at(i), address(view, spec, i));
     }
     if (fault_.afterwards != nullptr) fault_.afterwards(call);
     return MC_OK;
@@ -121,34 +127,49 @@ Mutants index_widths() {
   return {
       mutant("token_offset_in_int32", {.offset = [](const Access& a) -> Index {
                return a.along("T") ? static_cast<std::int32_t>(a.offset()) : a.offset();
-             }}).models("state-spaces/mamba#1015"),
+             }})
+          .models("state-spaces/mamba#1015"),
       mutant("token_offset_in_uint32", {.offset = [](const Access& a) -> Index {
                return a.along("T") ? static_cast<std::uint32_t>(a.offset()) : a.offset();
              }}),
       mutant("row_offset_in_int32", {.offset = [](const Access& a) -> Index {
                return a.along("b") ? static_cast<std::int32_t>(a.offset()) : a.offset();
-             }}, kAllScans + kLayers).models("state-spaces/mamba#884"),
+             }},
+             kAllScans + kLayers)
+          .models("state-spaces/mamba#884"),
       mutant("slot_offset_in_uint32", {.offset = [](const Access& a) -> Index {
                return a.along("n") ? static_cast<std::uint32_t>(a.offset()) : a.offset();
-             }}).models("vllm-project/vllm#35275"),
+             }})
+          .models("vllm-project/vllm#35275"),
       mutant("stride_in_uint32", {.offset = [](const Access& a) -> Index {
                return a.index * static_cast<std::uint32_t>(a.stride());
-             }}).models("state-spaces/mamba#880"),
+             }})
+          .models("state-spaces/mamba#880"),
   };
 }
 
 Mutants layouts() {
   return {
-      mutant("strides_ignored", {.offset = [](const Access& a) { return a.index * a.compact_stride(); }}, kAllScans + kLayers),
-      mutant("last_stride_taken_as_1", {.offset = [](const Access& a) {
-               return a.axis + 1 == a.spec.axes.size() ? a.index : a.offset();
-             }}),
+      mutant("strides_ignored",
+             {.offset = [](const Access& a) { return a.index * a.compact_stride(); }},
+             kAllScans + kLayers),
+      mutant("last_stride_taken_as_1", {.offset =
+                                            [](const Access& a) {
+                                              return a.axis + 1 == a.spec.axes.size() ? a.index
+                                                                                      : a.offset();
+                                            }}),
       mutant("alignment_assumed", {.alignment = 16}).models("state-spaces/mamba#886"),
-      mutant("stride_of_length_1_trusted", {.rejects = [](const Access& a) {
-               return a.view.shape[a.axis] == 1 && a.stride() == 2 * a.compact_stride() + 1;
-             }}).models("state-spaces/mamba#985"),
-      mutant("stride_0_rejected", {.rejects = [](const Access& a) { return a.along("b") && a.stride() == 0; }}),
-      mutant("input_used_as_scratch", {.afterwards = [](const mc_call& call) { clear(call.inputs[0].view, 0); }}).under("reference"),
+      mutant("stride_of_length_1_trusted", {.rejects =
+                                                [](const Access& a) {
+                                                  return a.view.shape[a.axis] == 1 &&
+                                                         a.stride() == 2 * a.compact_stride() + 1;
+                                                }})
+          .models("state-spaces/mamba#985"),
+      mutant("stride_0_rejected",
+             {.rejects = [](const Access& a) { return a.along("b") && a.stride() == 0; }}),
+      mutant("input_used_as_scratch",
+             {.afterwards = [](const mc_call& call) { clear(call.inputs[0].view, 0); }})
+          .under("reference"),
   };
 }
 
@@ -158,11 +179,17 @@ void add_addressing_mutants(Mutants& all) {
   add_class(all, "index width", index_widths());
   add_class(all, "layout", layouts());
   add_class(all, "tile against dimension",
-            {mutant("whole_tile_written", {.afterwards = write_whole_tile}).models("state-spaces/mamba#1024").under("reference")});
+            {mutant("whole_tile_written", {.afterwards = write_whole_tile})
+                 .models("state-spaces/mamba#1024")
+                 .under("reference")});
   add_class(all, "tails and short inputs",
-            {mutant("token_before_the_first_written", {.afterwards = [](const mc_call& call) { clear(call.outputs[0].view, -1); }}).under("reference")});
+            {mutant("token_before_the_first_written",
+                    {.afterwards = [](const mc_call& call) { clear(call.outputs[0].view, -1); }})
+                 .under("reference")});
   add_class(all, "slots and padding",
-            {mutant("state_stored_to_its_source", {.afterwards = store_to_source_slot}).models("vllm-project/vllm#56196").under("reference")});
+            {mutant("state_stored_to_its_source", {.afterwards = store_to_source_slot})
+                 .models("vllm-project/vllm#56196")
+                 .under("reference")});
 }
 
 }  // namespace mambacheck

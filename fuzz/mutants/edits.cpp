@@ -11,7 +11,9 @@ void edit(Tensors& tensors, const TensorSpec& spec, const Change& change) {
   const auto found = tensors.find(spec.name);
   if (found == tensors.end()) return;
   const Tensor old = found->second;
-  found->second = transformed(old, [&](Index i, double value) { return change({spec, old, i, value}); });
+  found->second = transformed(old, [&](Index i, double value) {
+    return change({spec, old, i, value});
+  });
 }
 
 }  // namespace
@@ -65,10 +67,13 @@ Solution in_chunks(const Recurrence& r, const CorrectScan& correct, Index tokens
   std::vector<double> write = r.write;
   for (Index first = 0; first < r.T; first += tokens) {
     Recurrence part{std::min(tokens, r.T - first), r.R, r.N, r.P, r.S};
-    for (const auto field : {&Recurrence::x, &Recurrence::B, &Recurrence::C, &Recurrence::dt, &Recurrence::adt,
-                       &Recurrence::lam, &Recurrence::one_minus_lam, &Recurrence::phi}) {
+    for (const auto field :
+         {&Recurrence::x, &Recurrence::B, &Recurrence::C, &Recurrence::dt, &Recurrence::adt,
+          &Recurrence::lam, &Recurrence::one_minus_lam, &Recurrence::phi}) {
       const Index width = std::ssize(r.*field) / r.T;
-      (part.*field).assign((r.*field).begin() + first * width, (r.*field).begin() + (first + part.T) * width);
+      (part.*field)
+          .assign((r.*field).begin() + first * width,
+                  (r.*field).begin() + (first + part.T) * width);
     }
     part.h = whole.h, part.write = write, part.start_angle = r.start_angle;
     if (first > 0) at_edge(part, first);

@@ -8,9 +8,9 @@ Mutant::Mutant(std::string_view name, Targets targets, Factory backend)
     : name(name), targets(std::move(targets)), backend(std::move(backend)) {}
 
 Mutant::Mutant(std::string_view name, Targets targets, Fault fault, std::string_view algorithm)
-    : Mutant(name, std::move(targets), [=] {
-        return std::make_unique<EmulatedBackend>(parse_algorithm(algorithm), fault);
-      }) {}
+    : Mutant(name, std::move(targets),
+             [=] { return std::make_unique<EmulatedBackend>(parse_algorithm(algorithm), fault); }) {
+}
 
 Mutant Mutant::models(std::string_view public_report) && {
   report = public_report;
