@@ -37,7 +37,7 @@ std::string summary(const std::string& name, const FuzzResult& result) {
 
 Exit fuzz_command(const Options& options, ProgressDisplay& display) {
   const Implementations implementations(options);
-  Tally tally = implementations.unavailable_tally();
+  Tally tally = implementations.skips;
   std::vector<FuzzResult> results;
   if (!implementations.backends.empty())
     results = fuzz(implementations.backends, options.selection, options.fuzz_limits);

@@ -72,6 +72,13 @@ std::vector<PlannedCase> plan(const Selection& selection) {
   return cases;
 }
 
+bool is_selected(const Selection& selection, const PlannedCase& planned) {
+  const Recipe& r = planned.recipe;
+  return selected(selection.properties, planned.property) &&
+         selected(selection.profiles, r.profile) && selected(selection.ops, r.op) &&
+         selected(selection.paths, r.path) && selected(selection.precisions, r.precision);
+}
+
 PlannedCase parse_case(std::string_view id) {
   return blaming(fmt::format("case '{}'", id), [&] {
     const std::size_t slash = std::min(id.find('/'), id.size());

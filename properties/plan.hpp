@@ -23,6 +23,7 @@ struct PlannedCase {
 
 // The paths of one case are adjacent.
 std::vector<PlannedCase> plan(const Selection& selection);
+bool is_selected(const Selection& selection, const PlannedCase& planned);
 // From "property/recipe", as reports print it.
 PlannedCase parse_case(std::string_view id);
 

@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "fuzz/mutants.hpp"
+#include "fuzz/mutants/edits.hpp"
 #include "properties/plan.hpp"
 #include "reports/terminal.hpp"
 #include "tests/unit/support.hpp"
@@ -69,36 +69,26 @@ TEST(Properties, HoldForTheKernelUnderTheMutants) {
   }
 }
 
-class BrokenKernel : public testing::TestWithParam<std::size_t> {};
-
-TEST_P(BrokenKernel, FailsItsPropertyInEveryPrecision) {
-  const Mutant& mutant = mutants()[GetParam()];
-  EmulatedBackend kernel = mutant.backend();
-  for (const Precision precision : kPrecisions) {
-    const auto cases = plan({.properties = {&parse_property(mutant.property)},
-                             .paths = {MC_PARALLEL},
-                             .precisions = {precision}});
-    EXPECT_TRUE(std::ranges::any_of(
-        cases,
-        [&](const PlannedCase& planned) {
-          Oracle oracle;
-          return check(*planned.property, kernel, planned.recipe, oracle).verdict() ==
-                 Verdict::fail;
-        }))
-        << "it survives in " << name(precision);
-  }
+// The test of `mambacheck mutants` shows that each mutant fails the property that it is under.
+TEST(Properties, EachHaveAMutant) {
+  for (const std::string& property : property_names())
+    EXPECT_GT(std::ranges::count(mutants(), property, &Mutant::property), 0) << property;
 }
 
-INSTANTIATE_TEST_SUITE_P(Properties, BrokenKernel, testing::Range<std::size_t>(0, mutants().size()),
-                         [](const auto& test) {
-                           return test_name(fmt::format("{}_{}", mutants()[test.param].property,
-                                                        mutants()[test.param].name));
-                         });
+TEST(Properties, HoldForTheChunksThatMutantsAreMadeOf) {
+  EmulatedBackend kernel(parse_algorithm("recurrent"),
+                         {.solve = [](const edits::Recurrence& r, const CorrectScan& correct) {
+                           return edits::in_chunks(r, correct, 7, [](edits::Recurrence&, Index) {});
+                         }});
+  for (const CaseRecord& record : default_cases(kernel, "streaming", MC_F32))
+    EXPECT_EQ(record.outcome.verdict(), Verdict::pass)
+        << render_outcome(record.id(), record.outcome);
+}
 
 // What the first failure says, or nothing if there is none.
 std::string diagnosis(std::string_view mutant, std::string_view property) {
-  EmulatedBackend kernel = std::ranges::find(mutants(), mutant, &Mutant::name)->backend();
-  const std::vector<CaseRecord> records = default_cases(kernel, property, MC_F32);
+  const auto kernel = std::ranges::find(mutants(), mutant, &Mutant::name)->backend();
+  const std::vector<CaseRecord> records = default_cases(*kernel, property, MC_F32);
   const auto first = std::ranges::find_if(records, failed);
   return first == records.end() ? "" : first->outcome.decisive()->context;
 }
