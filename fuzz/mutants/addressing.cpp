@@ -1,5 +1,6 @@
 // Mutants behind the C ABI, which compute rightly but read or write the wrong memory.
 #include <cstdio>
+#include <cstring>
 
 #include "backends/plugin.hpp"
 #include "fuzz/mutants/edits.hpp"

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <limits>
 #include <numbers>
+#include <utility>
 
 #include "fuzz/emulated_scan.hpp"
 #include "fuzz/mutants/edits.hpp"
