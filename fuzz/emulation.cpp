@@ -38,6 +38,7 @@ const Algorithm& parse_algorithm(std::string_view name) {
 
 Contract declared_contract(const Algorithm& algorithm, Precision precision) {
   Contract contract = default_contract(precision);
+  if (!algorithm.wraps_angles) contract.sum_window = kWholeSequence;
   if (algorithm.narrow_state) contract.state_roundoff = unit_roundoff(contract.narrow);
   return contract;
 }

@@ -122,7 +122,7 @@ Property agreement_property() {
                {kScalarDecay,
                 {
                     // Past the usual limits of one size at a time, and with no tail.
-                    {MC_SCAN, "T2100,N2,P2,S1", "slow_decay"},
+                    {MC_SCAN, "T2100,N2,P2,S1", "slow_decay", 0, Tier::prefills},
                     {MC_SCAN, "T256,N8,P8,S2,gate,resumed", "slow_decay"},
                     {MC_SCAN, "T129,N4,P4,S1", "slow_decay"},
                     {MC_SCAN, "T5,N260,P3,S130", "typical"},

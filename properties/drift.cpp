@@ -1,48 +1,61 @@
 // Drift. One write turns by the same small angle at every token, and nothing decays, so that the
 // roundings of the phase all go one way. It must keep its length and its phase to the end.
+//
+// Before the write, a few large angles wind the phase up as a million tokens would. A kernel that
+// never reduces its summed angle then loses the small ones.
 #include <algorithm>
-#include <numbers>
 
 #include "backends/execute.hpp"
+#include "properties/comparison.hpp"
 #include "properties/generate.hpp"
 #include "properties/impulse_response.hpp"
-#include "properties/judge.hpp"
 #include "properties/relation.hpp"
 
 namespace mambacheck {
 namespace {
 
+using enum Quantity;
+
+constexpr Index kWindingTokens = 64;
 // The longest prefill, so that a kernel that is quadratic in T can take part.
 constexpr Index kTokensACall = 4000;
 
-// A step that never reduces its angle takes some 50,000 calls to fail, but shows at once.
-bool has_unreduced_angle(const Case& problem, const Tensors& results) {
-  for (const TensorSpec& spec : problem.layout()) {
-    if (spec.quantity != Quantity::state_angle || !results.contains(spec.name)) continue;
-    return std::ranges::any_of(results.at(spec.name).values(),
-                               [](double angle) { return std::abs(angle) > 4 * std::numbers::pi; });
-  }
-  return false;
+Case steady_rotation(const Recipe& recipe) {
+  // By then the large angles have left the default contract's running sums.
+  const Index settled = kWindingTokens + default_contract(recipe.precision).sum_window + 1;
+  const bool winds = recipe.sizes.T > settled;
+  return with_inputs(generate(recipe), {value, step, angle, angle_logit},
+                     [=](const TensorSpec& spec, Index i, double old) {
+                       const Index token = spec.coordinate(i, "T");
+                       if (spec.quantity == value) return token == (winds ? settled : 0) ? old : 0;
+                       if (!winds || token >= kWindingTokens) return old;
+                       return spec.quantity == step ? 500.0 : 3.0;
+                     });
 }
 
 Outcome drift(Backend& backend, const Recipe& given, Oracle& /*oracle*/) {
   Recipe recipe = given;
-  recipe.sizes.members = 0, recipe.sizes.resumed = false;
-  const Case problem = with_inputs(generate(recipe), {Quantity::value},
-                                   [](const TensorSpec& spec, Index i, double old) {
-                                     return spec.coordinate(i, "T") == 0 ? old : 0;
-                                   });
-  const Schedule calls(problem.sizes.T / kTokensACall + 1, {recipe.path, kTokensACall});
-  const Execution run = execute(backend, problem, calls);
-
+  recipe.sizes.members = 0, recipe.sizes.resumed = recipe.sizes.gate = recipe.sizes.skip = false;
+  recipe.regime = "steady";
+  const Case problem = steady_rotation(recipe);
+  const Execution run = execute(
+      backend, problem, Schedule(problem.sizes.T / kTokensACall + 1, {recipe.path, kTokensACall}));
+  const Tensor& out = run.results.at("out");
   Outcome outcome{.contract = changed_terms(run.contract)};
-  outcome.add(judge(expect_impulse_response(problem, run.contract), run.results),
-              "a steady rotation drifts; a summed angle must be reduced modulo 2 pi, or sum_window "
-              "declared");
-  if (has_unreduced_angle(problem, run.results))
-    outcome.notes.emplace_back(
-        "advice: the angle state is not reduced modulo 2 pi, so long runs lose their phase; --full "
-        "measures it");
+  if (out.size() == 0) return outcome;
+
+  const reference::Expectation expectation = expect_impulse_response(problem, run.contract);
+  const reference::Limits limits(expectation.out(), run.contract, out.type());
+  // The output crosses zero slowly, and is no less tested there.
+  double amplitude = 0;
+  for (Index i = 0; i < out.size(); ++i) amplitude = std::max(amplitude, limits.magnitude(i));
+  outcome.add(
+      {compare(expectation.out().spec, "error", out.size(),
+               [&](Index i) {
+                 return Sample{out.at(i), expectation.out().truth[i].hi, limits.error(i, out.at(i)),
+                               limits.allowed(i), amplitude};
+               })},
+      "a steady rotation drifts; reduce the summed angle modulo 2 pi, or declare sum_window");
   return outcome;
 }
 
@@ -52,8 +65,8 @@ Property drift_property() {
   return {"drift",
           drift,
           {
-              {MC_SCAN, "T100000,N4,P1,S2", "steady"},
-              {MC_SCAN, "T300,N4,P1,S2", "drift"},
+              {MC_SCAN, "T4500,N2,P1,S1", "steady"},
+              {MC_SCAN, "T105000,N2,P1,S1", "steady", 0, Tier::prefills},
           },
           kRotation};
 }

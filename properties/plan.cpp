@@ -26,9 +26,8 @@ bool fits(Precision precision, const Regime& regime) {
   return precision != MC_F16 || regime.input_scale == 1;
 }
 
-bool is_slow(const Sketch& sketch, const Sizes& sizes, Path path) {
-  constexpr Index kMostQuickSteps = 1100;
-  return sketch.tier == Tier::full || (path == MC_STEP && sizes.T > kMostQuickSteps);
+bool is_slow(const Sketch& sketch, Path path) {
+  return sketch.tier == Tier::full || (sketch.tier == Tier::prefills && path == MC_STEP);
 }
 
 bool have_the_same_tensors(Recipe a, const Recipe& b) {
@@ -52,7 +51,7 @@ std::vector<PlannedCase> plan(const Selection& selection) {
         continue;
       for (const Path path : kPaths) {
         if (!selected(selection.paths, path) || (property.backward && path == MC_STEP)) continue;
-        if (!selection.full && is_slow(sketch, sizes, path)) continue;
+        if (!selection.full && is_slow(sketch, path)) continue;
         cases.push_back(
             {&property,
              {&profile, sketch.op, path, precision, sizes, std::string(sketch.regime), seed}});

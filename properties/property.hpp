@@ -9,8 +9,8 @@
 
 namespace mambacheck {
 
-// What `check` runs by default, and what it adds with --full.
-enum class Tier : std::uint8_t { quick, full };
+// What `check` runs of a sketch without --full: every path, all but the step path, or none.
+enum class Tier : std::uint8_t { quick, prefills, full };
 
 // A case for every precision and path, and every profile that has what it needs: sizes as in a case
 // id, and a regime.
