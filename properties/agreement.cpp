@@ -122,12 +122,18 @@ Property agreement_property() {
                {kScalarDecay,
                 {
                     // Past the usual limits of one size at a time, and with no tail.
-                    {MC_SCAN, "T2100,N2,P2,S1", "slow_decay", 0, Tier::prefills},
+                    {MC_SCAN, "T4200,N2,P2,S1", "faint_decay", 0, Tier::prefills},
                     {MC_SCAN, "T256,N8,P8,S2,gate,resumed", "slow_decay"},
                     {MC_SCAN, "T129,N4,P4,S1", "slow_decay"},
                     {MC_SCAN, "T5,N260,P3,S130", "typical"},
                     {MC_SCAN, "T5,N4,P136,S1,skip", "typical"},
                     {MC_SCAN, "T9,N4,P4,S1,R8,gate", "typical", kRotation},
+                    {MC_SCAN, "T20,H2,N4,P4,S1,resumed", "pauses"},
+                    {MC_SCAN, "T3,H2,N4,P12,S1", "deep_decay"},
+                    {MC_LAYER, "T8,H16,N4,P2,S1,d16", "large_step", kRotation},
+                    {MC_LAYER, "T8,H4,N4,P4,S1,d16", "tiny_step", kRotation},
+                    {MC_LAYER, "T72,H2,N4,P4,S2,d8", "turning"},
+                    {MC_LAYER, "T48,H12,N8,P8,S2,d48", "typical", kRotation},
                 }},
                {0, {{MC_SCAN, "b18,T3,N4,P2,S1,resumed", "typical"}}}})};
 }

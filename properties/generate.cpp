@@ -145,6 +145,7 @@ class Generator {
   }
 
   [[nodiscard]] double step_size(const Element& e) const {
+    if (regime_.pauses && e.token % 5 == 3) return 0;
     return random_["dt"][e.row][regime_.constant ? 0 : e.token][e.head].magnitude(regime_.step);
   }
 

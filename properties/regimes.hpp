@@ -17,7 +17,8 @@ struct Regime {
   enum class Decay : std::uint8_t { rate, each_token, none };
   Decay decay = Decay::rate;  // the range is of -A, or of -adt itself
   Decades decay_range = {-1, 0.3};
-  double spike = 0;  // an adt for one token in 97
+  double spike = 0;     // an adt for one token in 97
+  bool pauses = false;  // dt is 0 at one token in five, as in padding
 
   Decades angle = {-1.5, 0.3};  // the size of the angle's logit, or of theta / pi
   enum class Turns : std::uint8_t { both_ways, one_way, none };

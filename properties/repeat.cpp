@@ -53,6 +53,7 @@ Property repeat_property() {
           repeat,
           {
               {MC_SCAN, "b66,T5,H2,N8,P4,S2,gate", "typical"},
+              {MC_SCAN, "T1,H2,N4,P4,S1", "typical"},
               // Enough heads of the fast shape to fill a GPU, over more than one chunk.
               {MC_SCAN, "b16,T130,H16,N64,P64,S16,gate", "typical", kScalarDecay, Tier::full},
               {MC_SCAN, "T66,H2,N64,P64,S16", "typical", kScalarDecay},

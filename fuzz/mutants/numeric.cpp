@@ -246,7 +246,10 @@ Mutants precisions() {
       Mutant("gain_of_half_a_percent", kScalarScans,
              {.solution = [](const Recurrence&, Solution& s) { scale(s.y, 1.005); }}),
       Mutant("gain_of_a_tenth_of_a_percent", kScans,
-             {.solution = [](const Recurrence&, Solution& s) { scale(s.y, 1.001); }}),
+             {.solution = [](const Recurrence&, Solution& s) { scale(s.y, 1.001); }})
+          .survives_in({MC_BF16},
+                       "it is a quarter of one rounding, which the rounding of a constant may add "
+                       "to a gain"),
   };
 }
 
@@ -267,11 +270,12 @@ Mutants phases() {
                   [](Recurrence& r) {
                     keep_phase(r, [](double sum) { return round_to(DType::f16, wrapped(sum)); });
                   }}),
-      Mutant("phase_wrapped_at_6.28", kScans,
-             {.operands =
-                  [](Recurrence& r) {
-                    keep_phase(r, [](double sum) { return wrapped(sum, 6.28); });
-                  }}),
+      Mutant(
+          "phase_wrapped_at_6.28", kScans,
+          {.operands =
+               [](Recurrence& r) { keep_phase(r, [](double sum) { return wrapped(sum, 6.28); }); }})
+          .survives_in({MC_BF16},
+                       "it scales the angles by 5e-4, and the contract allows a fast tanh as much"),
       Mutant("phase_wrapped_at_pi", kScans + kLayers,
              {.operands =
                   [](Recurrence& r) {

@@ -182,7 +182,7 @@ Mutants slots() {
   return {
       Mutant("dirty_slot_read", kAllScans, {.call = read_dirty_slot})
           .models("vllm-project/vllm#32118")
-          .under("streaming")
+          .under("repeat")
           .live_only(),
       Mutant("first_slot_for_every_sequence", kAllScans + kLayers,
              {.inputs =
