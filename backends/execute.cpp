@@ -42,7 +42,9 @@ class Executor {
 
  private:
   [[nodiscard]] Contract contract() const {
-    return contract_.value_or(default_contract(problem_.precision));
+    Contract all = contract_.value_or(default_contract(problem_.precision));
+    all.phase_error *= 1 + narrow_handovers_;
+    return all;
   }
 
   void loosen(const Contract& other) { contract_ = loosest(contract_.value_or(other), other); }
@@ -73,6 +75,16 @@ class Executor {
     }
   }
 
+  // The authors' prefill returns the summed angle as it stores it. So the rounding that phase_error
+  // allows once is carried into the next call, and adds up. In steps, that would be a fault.
+  [[nodiscard]] bool has_narrow_angle(const Tensors& results) const {
+    return std::ranges::any_of(states_, [&](const CarriedState& state) {
+      const auto angle = results.find(state.final.name);
+      return state.final.quantity == Quantity::state_angle && angle != results.end() &&
+             info(angle->second.type()).bytes < sizeof(float);
+    });
+  }
+
   // No tokens, so no call: the state stays as it is.
   [[nodiscard]] Tensors passed_on(const Case& whole) const {
     Tensors results;
@@ -90,7 +102,7 @@ class Executor {
     if (tokens == 0) return passed_on(whole);
     std::optional<Tensor> out;
     Tensors results;
-    Index done = 0;
+    Index done = 0, handovers = 0;
     for (const Piece& piece : schedule_) {
       const Index end =
           &piece == &schedule_.back() ? tokens : std::min(done + piece.tokens, tokens);
@@ -101,8 +113,10 @@ class Executor {
         results = call(part, piece.path, next == tokens);
         paste_tokens(out, results.at("out"), done, tokens);
         done = next;
+        if (done < tokens && piece.path != MC_STEP && has_narrow_angle(results)) ++handovers;
       }
     }
+    narrow_handovers_ = std::max(narrow_handovers_, handovers);
     results.at("out") = *out;
     return results;
   }
@@ -146,6 +160,7 @@ class Executor {
   Progress progress_;
   std::vector<CarriedState> states_;
   std::optional<Contract> contract_;
+  Index narrow_handovers_ = 0;  // the most in one sequence
 };
 
 }  // namespace

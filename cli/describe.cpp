@@ -64,7 +64,9 @@ Exit tensors_command(const Options& options, ProgressDisplay& display) {
     return Exit::passed;
   }
   std::vector<std::vector<std::string>> rows;
-  for (const TensorSpec& spec : outline.layout()) {
+  Layout layout = outline.layout();
+  std::ranges::stable_sort(layout, {}, &TensorSpec::is_result);
+  for (const TensorSpec& spec : layout) {
     std::vector<std::string> axes;
     axes.reserve(spec.axes.size());
     for (const Axis& axis : spec.axes) axes.emplace_back(axis.label);

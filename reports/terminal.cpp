@@ -126,14 +126,19 @@ std::string contracts(const Records& records) {
   return lines;
 }
 
-std::string failures(const Records& of_property) {
+// A traceback is shown once, however many cases end in it.
+std::string failures(const Records& of_property, std::set<std::string>& tracebacks) {
   const Records failed = with_verdict(of_property, Verdict::fail);
   std::string text;
   for (std::size_t i = 0; i < std::min(failed.size(), kFailuresInFull); ++i) {
     // Spread over the list, so that they differ in more than their path.
     const CaseRecord& record =
         *failed[i * failed.size() / std::min(failed.size(), kFailuresInFull)];
-    text += line("\n  FAIL  ", record.id()) + explain_failure(record.outcome, "        ");
+    const std::string& error = record.outcome.error;
+    const bool seen = error.find('\n') != std::string::npos && !tracebacks.insert(error).second;
+    text += line("\n  FAIL  ", record.id());
+    text += seen ? line("        as above: ", split(error, '\n').back())
+                 : explain_failure(record.outcome, "        ");
   }
   if (failed.size() > kFailuresInFull) {
     text += fmt::format("\n  {} more cases of {} failed; --verbose lists them\n",
@@ -232,6 +237,7 @@ std::string render_check(const std::string& implementation, std::span<const Case
   for (const Precision precision : kPrecisions) rows[0].emplace_back(name(precision));
   rows[0].emplace_back("worst at");
   std::string failed;
+  std::set<std::string> tracebacks;
   for (const std::string& property : properties) {
     const Records of_property =
         filtered(all, [&](const CaseRecord* record) { return record->property == property; });
@@ -240,7 +246,7 @@ std::string render_check(const std::string& implementation, std::span<const Case
           of_property, [=](const CaseRecord* record) { return record->recipe.path == path; });
       if (!cell.empty()) rows.push_back(summary_row(property, path, cell));
     }
-    failed += failures(of_property);
+    failed += failures(of_property, tracebacks);
   }
 
   return line("",
