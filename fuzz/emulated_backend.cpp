@@ -7,6 +7,7 @@ namespace mambacheck {
 namespace {
 
 using Recurrence = reference::Recurrence<double>;
+using Diagonal = reference::DiagonalRecurrence<double>;
 using Solution = reference::Solution<double>;
 
 class FaultyEmulation final : public Emulation {
@@ -25,6 +26,16 @@ class FaultyEmulation final : public Emulation {
     return solution;
   }
 
+  Solution solve_diagonal(const Diagonal& recurrence) override {
+    return fault_.solve_diagonal != nullptr ? fault_.solve_diagonal(recurrence, correct_)
+                                            : correct_(recurrence);
+  }
+
+  void after_softplus(Values steps) override {
+    if (fault_.step == nullptr) return;
+    for (double& dt : steps) dt = fault_.step(dt, correct_.contract.wide);
+  }
+
  private:
   CorrectScan correct_;
   const Fault& fault_;
@@ -34,6 +45,10 @@ class FaultyEmulation final : public Emulation {
 
 Solution CorrectScan::operator()(const Recurrence& recurrence) const {
   return emulated_scan(recurrence, algorithm, contract);
+}
+
+Solution CorrectScan::operator()(const Diagonal& recurrence) const {
+  return emulated_diagonal_scan(recurrence, algorithm, contract);
 }
 
 Contract EmulatedBackend::supports(const Request& request) {
@@ -51,8 +66,10 @@ Tensors EmulatedBackend::compute(const Request& request) const {
   Case problem = request.problem;
   if (fault_.inputs != nullptr) fault_.inputs(problem);
   FaultyEmulation arithmetic(algorithm_, problem.precision, fault_);
-  const auto fields = reference::Rung<double>::evaluate(
-      problem, reference::to_fields<double>(problem.inputs), arithmetic);
+  const auto inputs = reference::to_fields<double>(problem.inputs);
+  const auto fields = fault_.model != nullptr
+                          ? fault_.model(problem, inputs, arithmetic)
+                          : reference::Rung<double>::evaluate(problem, inputs, arithmetic);
 
   Tensors results;
   const Contract contract = declared_contract(algorithm_, request.problem.precision);

@@ -2,6 +2,7 @@
 
 #include "backends/backend.hpp"
 #include "fuzz/emulation.hpp"
+#include "reference/fields.hpp"
 
 namespace mambacheck {
 
@@ -13,6 +14,8 @@ struct CorrectScan {
   Contract contract;
 
   reference::Solution<double> operator()(const reference::Recurrence<double>& recurrence) const;
+  reference::Solution<double> operator()(
+      const reference::DiagonalRecurrence<double>& recurrence) const;
 };
 
 // A seeded fault: changes to what goes into a correct kernel, or comes out of it. From the outside
@@ -27,6 +30,16 @@ struct Fault {
   void (*solution)(const reference::Recurrence<double>& recurrence,
                    reference::Solution<double>& solution) = nullptr;
   void (*results)(const Request& request, Tensors& results) = nullptr;
+
+  // In place of the profile's own arithmetic.
+  reference::Fields<double> (*model)(const Case& problem, const reference::Fields<double>& inputs,
+                                     reference::Arithmetic<double>& arithmetic) = nullptr;
+  // Changes each result of a softplus. `wide` is the type of the accumulators.
+  double (*step)(double dt, DType wide) = nullptr;
+  // What `solve` is to the other profiles, for Mamba-1.
+  reference::Solution<double> (*solve_diagonal)(
+      const reference::DiagonalRecurrence<double>& recurrence,
+      const CorrectScan& correct) = nullptr;
 };
 
 // Every path runs the same algorithm. Without a fault, it is a correct kernel.

@@ -135,6 +135,16 @@ Property agreement_property() {
                     {MC_LAYER, "T72,H2,N4,P4,S2,d8", "turning"},
                     {MC_LAYER, "T48,H12,N8,P8,S2,d48", "typical", kRotation},
                 }},
+               {kDiagonalDecay,
+                {
+                    // The authors' kernel works in chunks of up to 2,048 tokens.
+                    {MC_SCAN, "T2100,N2,P2", "faint_decay", 0, Tier::prefills},
+                    {MC_SCAN, "T256,N4,P4,gate,resumed", "slow_decay"},
+                    {MC_SCAN, "T3,H2,N4,P12", "deep_decay"},
+                }},
+               {kConvolution,
+                {{MC_LAYER, "T8,H4,N4,P4,d16", "tiny_step"},
+                 {MC_LAYER, "T9,H2,N4,P4,d8,K7,skip", "typical"}}},
                {0, {{MC_SCAN, "b18,T3,N4,P2,S1,resumed", "typical"}}}})};
 }
 

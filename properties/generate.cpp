@@ -247,7 +247,10 @@ class Generator {
         scale *= regime_.key_scale;
         break;
       case value:
-        scale *= regime_.value_scale;
+        // With no norm on them, x, B and C all grow with these rows, and their product must fit
+        // f16.
+        scale *= recipe_.profile->has(kConvolution) ? std::min(regime_.value_scale, 2.0)
+                                                    : regime_.value_scale;
         break;
       case angle:
       case angle_logit:

@@ -173,9 +173,9 @@ std::span<const Regime> regimes() {
              .needs = kFixedRates}),
       // exp(A_log) does not fit f16.
       {.name = "huge_rate",
-       .step = {-5.5, -5},
-       .decay_range = {4.85, 5},
-       .value_scale = 3,
+       .step = {-5, -4.7},
+       .decay_range = {4.82, 4.9},
+       .value_scale = 2,
        .for_layers = true,
        .for_scans = false,
        .needs = kFixedRates},

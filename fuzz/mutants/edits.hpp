@@ -13,6 +13,10 @@ inline const Targets kAuthorsLayer = {{"mamba3", MC_LAYER}};
 inline const Targets kDenseLayer = {{"mamba3-dense", MC_LAYER}};
 inline const Targets kScans = {{"mamba3", MC_SCAN}, {"mamba3-dense", MC_SCAN}};
 inline const Targets kLayers = {{"mamba3", MC_LAYER}, {"mamba3-dense", MC_LAYER}};
+inline const Targets kMamba1Scan = {{"mamba1", MC_SCAN}}, kMamba1Layer = {{"mamba1", MC_LAYER}};
+inline const Targets kMamba2Scan = {{"mamba2", MC_SCAN}}, kMamba2Layer = {{"mamba2", MC_LAYER}};
+inline const Targets kMixerScans = {{"mamba1", MC_SCAN}, {"mamba2", MC_SCAN}};
+inline const Targets kMixerLayers = {{"mamba1", MC_LAYER}, {"mamba2", MC_LAYER}};
 // Those that run on Recurrence, which is what Fault::operands, solve and solution see.
 inline const Targets kScalarScans = {
     {"mamba3", MC_SCAN}, {"mamba3-dense", MC_SCAN}, {"mamba2", MC_SCAN}};

@@ -56,6 +56,7 @@ Solution keep_ranks_apart(const Recurrence& r, const CorrectScan& correct) {
 
 // Each head gets a group of its own, which is a copy of group_of(head).
 void regroup(Case& problem, const std::function<Index(Index head)>& group_of) {
+  if (problem.sizes.G == 1) return;
   const Case old = problem;
   problem.sizes.G = problem.sizes.H;
   for (const TensorSpec& spec : problem.layout()) {
@@ -248,10 +249,10 @@ Mutants around_the_scan() {
 
 Mutants groups() {
   return {
-      Mutant("first_group_for_all_heads", kAuthorsScan,
+      Mutant("first_group_for_all_heads", kAuthorsScan + kMixerScans,
              {.inputs = [](Case& c) { regroup(c, [](Index) { return 0; }); }}),
       Mutant(
-          "groups_taken_in_turn", kAuthorsScan,
+          "groups_taken_in_turn", kAuthorsScan + kMixerScans,
           {.inputs = [](Case& c) { regroup(c, [G = c.sizes.G](Index head) { return head % G; }); }})
           .models("ggml-org/llama.cpp#15625"),
       Mutant("first_heads_skip", kAuthorsScan + kAuthorsLayer,

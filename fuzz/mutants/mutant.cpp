@@ -54,6 +54,7 @@ std::span<const Mutant> mutants() {
     add_tiling_mutants(list);
     add_state_mutants(list);
     add_addressing_mutants(list);
+    add_mixer_mutants(list);
     return list;
   }();
   return all;

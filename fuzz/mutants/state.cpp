@@ -147,6 +147,9 @@ Mutants packing() {
              {.call = leak<state_write, state_key, state_value>})
           .models("state-spaces/mamba@8ffd905")
           .under("packing"),
+      Mutant("conv_crosses_packed_edges", kMixerLayers, {.call = leak<state_conv>})
+          .models("state-spaces/mamba@8ffd905")
+          .under("packing"),
       Mutant("angle_leaks_into_next_member", kAuthorsScan, {.call = leak<state_angle>})
           .models("state-spaces/mamba#911")
           .under("packing"),
