@@ -7,6 +7,7 @@
 #include "properties/generate.hpp"
 #include "properties/ladder.hpp"
 #include "reference/budget/running_sums.hpp"
+#include "reference/numbers/matrix.hpp"
 #include "tests/unit/support.hpp"
 
 namespace mambacheck::reference {
@@ -73,6 +74,33 @@ TEST(Reference, AnExampleWorkedByHand) {
     EXPECT_NEAR(truth.at("final_h")[1].hi, 8.25, 1e-14);
     EXPECT_EQ(truth.at("final_write")[1].hi, 2);
   }
+}
+
+// The two recurrences share no code.
+TEST(Reference, Mamba1WithOneRateForEachChannelIsMamba2) {
+  const Case two = case_of("mamba2/scan/step/f64/T20,H6,G2,N5,P1,gate,skip,resumed/typical/4");
+  const auto tokens_last = [](const std::vector<double>& values) {
+    return transposed(values.data(), 20, std::ssize(values) / 20);
+  };
+  Case one = case_of("mamba1/scan/step/f64/T20,H6,G2,N5,gate,skip,resumed/typical/4");
+  const auto set = [&](const char* name, const std::vector<double>& values) {
+    one.inputs.at(name) = Tensor(DType::f64, one.inputs.at(name).shape(), values);
+  };
+  const auto given = [&](const char* name) { return two.inputs.at(name).values(); };
+  set("u", tokens_last(given("x")));
+  set("delta", tokens_last(given("dt")));
+  for (const char* name : {"B", "C", "z"}) set(name, tokens_last(given(name)));
+  set("D", given("D"));
+  set("delta_bias", given("dt_bias"));
+  set("initial_state", given("initial_states"));
+  one.inputs.at("A") = transformed(one.inputs.at("A"),
+                                   [&](Index i, double) { return two.inputs.at("A").at(i / 5); });
+
+  const Truth a = compute_truth(one, {}), b = compute_truth(two, {});
+  for (Index i = 0; i < 120; ++i)
+    EXPECT_NEAR((a.at("out")[i] - b.at("out")[i % 20 * 6 + i / 20]).hi, 0, 1e-29);
+  for (Index i = 0; i < 30; ++i)
+    EXPECT_NEAR((a.at("last_state")[i] - b.at("final_states")[i]).hi, 0, 1e-29);
 }
 
 TEST(Reference, NormsSurviveValuesWhoseSquaresOverflow) {
