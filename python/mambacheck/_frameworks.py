@@ -3,9 +3,10 @@
 import sys
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
+from importlib import import_module
+from importlib.util import find_spec
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from mambacheck._call import NO_BACKWARD, Spec, Unsupported
@@ -15,11 +16,15 @@ Array = np.ndarray[Any, np.dtype[Any]]
 Tensor = Any  # of NumPy, PyTorch or JAX
 Tensors = dict[str, Tensor]
 
+# A checkout runs under the user's own interpreter. PyTorch code can do without ml_dtypes, as its
+# bf16 only passes through NumPy as bytes.
+_HAS_BF16 = find_spec("ml_dtypes") is not None
+
 DTYPES: dict[str, np.dtype[Any]] = {
     "F64": np.dtype(np.float64),
     "F32": np.dtype(np.float32),
     "F16": np.dtype(np.float16),
-    "BF16": np.dtype(ml_dtypes.bfloat16),
+    "BF16": np.dtype(import_module("ml_dtypes").bfloat16 if _HAS_BF16 else "V2"),
     "I32": np.dtype(np.int32),
     "I64": np.dtype(np.int64),
     "U8": np.dtype(np.uint8),
@@ -92,6 +97,8 @@ class Framework:
 
     def session(self, precision: str, *, gradients: bool = False) -> AbstractContextManager[object]:
         """The settings under which a call is made."""
+        if precision == "bf16" and not _HAS_BF16:
+            raise Unsupported("NumPy needs the package ml_dtypes for bf16")
         return nullcontext()
 
     def pull_back(
@@ -128,8 +135,11 @@ class Torch(Framework):
         if self._device.type == "cuda" and not torch.cuda.is_available():
             raise Unsupported("PyTorch finds no CUDA device")
 
+    def _dtype(self, dtype: np.dtype[Any]) -> Any:
+        return getattr(self._torch, "bfloat16" if dtype == DTYPES["BF16"] else dtype.name)
+
     def tensor(self, array: Array) -> Tensor:
-        tensor = self._torch.empty(array.shape, dtype=getattr(self._torch, array.dtype.name))
+        tensor = self._torch.empty(array.shape, dtype=self._dtype(array.dtype))
         to_numpy(tensor)[...] = array
         return tensor.to(self._device)
 
@@ -140,7 +150,7 @@ class Torch(Framework):
         return tensor.expand(shape)
 
     def empty(self, spec: Spec) -> Tensor:
-        dtype = getattr(self._torch, DTYPES[spec.dtype].name)
+        dtype = self._dtype(DTYPES[spec.dtype])
         return self._torch.empty(spec.shape, dtype=dtype, device=self._device)
 
     def session(self, precision: str, *, gradients: bool = False) -> AbstractContextManager[object]:

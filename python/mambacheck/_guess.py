@@ -3,7 +3,7 @@
 import functools
 import inspect
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
@@ -41,14 +41,21 @@ def _mentioned(value: Any) -> list[object]:
     return [scope.get(name, ModuleType(name)) for name in names]
 
 
-def guess_framework(functions: Iterable[Callable[..., Any]]) -> str:
-    """The first that the functions mention, or those that they call. NumPy if there is none."""
+def guess_framework(functions: list[Callable[..., Any]]) -> str:
+    """The first that the functions mention, or those that they call.
+
+    Code that only uses its tensors' methods mentions none, and then its file's imports decide.
+    """
     level: list[object] = list(functions)
+    seen: list[str] = []
     for _ in range(_DEPTH):
-        for value in level:
-            if _package(value) in _PACKAGES:
-                return _PACKAGES[_package(value)]
+        seen += map(_package, level)
         level = [
             inner for value in level if _package(value) != "numpy" for inner in _mentioned(value)
         ]
-    return "numpy"
+        if any(package in _PACKAGES for package in seen):
+            break
+    if "numpy" not in seen:
+        for function in functions:
+            seen += map(_package, list(getattr(function, "__globals__", {}).values()))
+    return next((_PACKAGES[package] for package in seen if package in _PACKAGES), "numpy")

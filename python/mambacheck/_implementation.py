@@ -60,7 +60,7 @@ class Implementation:
     def load_framework(self) -> Framework:
         """Raises Unsupported if this machine lacks the device."""
         name = self.options.get("framework") or guess_framework(
-            each.function for each in self.functions.values()
+            [each.function for each in self.functions.values()]
         )
         if name not in FRAMEWORKS:
             raise InputError(f"unknown framework '{name}'; expected {', '.join(FRAMEWORKS)}")

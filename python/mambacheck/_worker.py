@@ -1,7 +1,14 @@
 """_worker.py TARGET: the script that the executable starts for file.py:object."""
 
 import os
+import struct
 import sys
+
+
+def refuse(reason: str) -> None:
+    """A greeting of Status.INVALID, for when _channel cannot be imported."""
+    text = os.fsencode(reason)
+    os.write(3, struct.pack("=4q", 0x6B6361626D616D, 16 + len(text), 4, len(text)) + text)
 
 
 def main() -> None:
@@ -15,17 +22,15 @@ def main() -> None:
     import signal
     import socket
 
+    # Any interpreter may be running this.
+    if sys.hexversion < 0x030B0000 or importlib.util.find_spec("numpy") is None:
+        refuse(f"{sys.executable} is not Python 3.11 or later with NumPy; set MAMBACHECK_PYTHON")
+        return
     # The copy of the package that belongs to this executable, whether or not it is installed.
     spec = importlib.util.spec_from_file_location("mambacheck", f"{package}/__init__.py")
     assert spec is not None and spec.loader is not None
     sys.modules["mambacheck"] = importlib.util.module_from_spec(spec)
-    try:
-        spec.loader.exec_module(sys.modules["mambacheck"])
-    except ImportError as error:
-        sys.exit(
-            f"{sys.executable}: {error}. It must be Python 3.11 or later, with numpy and "
-            "ml_dtypes; MAMBACHECK_PYTHON chooses another."
-        )
+    spec.loader.exec_module(sys.modules["mambacheck"])
     from mambacheck._channel import WORKER_DESCRIPTOR
     from mambacheck._load import load
     from mambacheck._server import serve

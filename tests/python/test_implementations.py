@@ -202,3 +202,11 @@ def test_a_file_that_cannot_be_loaded_shows_why(tmp_path):
     (tmp_path / "broken.py").write_text("import no_such_package\n")
     with pytest.raises(mambacheck.InputError, match=r"(?s)broken.py\", line 1.*no_such_package"):
         check(f"{tmp_path}/broken.py:scan")
+
+
+def test_an_interpreter_without_numpy_is_no_verdict(tmp_path, monkeypatch):
+    (tmp_path / "python").write_text(f'#!/bin/sh\nexec "{sys.executable}" -S -E "$@"\n')
+    (tmp_path / "python").chmod(0o755)
+    monkeypatch.setenv("MAMBACHECK_PYTHON", str(tmp_path / "python"))
+    with pytest.raises(mambacheck.InputError, match="with NumPy; set MAMBACHECK_PYTHON"):
+        check(f"{EXAMPLES}/numpy_scan.py:scan")
