@@ -33,13 +33,54 @@ void sweep_from(Index first, const Token<Real> token, Matrix<Real> h, Real* y) {
   if constexpr (Vectors > 1) sweep_from<Taps, Vectors / 2>(first, token, h, y);
 }
 
+template <int Taps, int Rows, class Real>
+void sweep_rows_from(Index first, const Token<Real>& token, const Matrix<Real>& before,
+                     const Matrix<Real>& after, Real* y) {
+  const Real *B = token.B[0], *later_B = token.B[Taps - 1], *C = token.C, decay = token.decay;
+  const Index vectors = before.columns / kLanes<Real>;
+  const Index from_stride = before.stride, to_stride = after.stride;
+  for (; first + Rows <= before.rows; first += Rows) {
+    const Real* from = before[first];
+    Real* to = after[first];
+    Real x[Rows], later_x[Rows];
+    Pack<Real> sums[Rows] = {};
+#pragma GCC unroll 4
+    for (int i = 0; i < Rows; ++i) {
+      x[i] = token.x[0][first + i];
+      later_x[i] = token.x[Taps - 1][first + i];
+    }
+    for (Index j = 0; j < vectors; ++j) {
+      const Pack<Real> b = load(B, j), later_b = load(later_B, j), c = load(C, j);
+#pragma GCC unroll 4
+      for (int i = 0; i < Rows; ++i) {
+        Pack<Real> write = x[i] * b;
+        if constexpr (Taps == 2) write += later_x[i] * later_b;
+        const Pack<Real> next = decay * load(from + i * from_stride, j) + write;
+        store(next, to + i * to_stride, j);
+        sums[i] += c * next;
+      }
+    }
+#pragma GCC unroll 4
+    for (int i = 0; i < Rows; ++i) y[first + i] = sum_of_lanes<Real>(sums[i]);
+  }
+  if constexpr (Rows > 1) sweep_rows_from<Taps, 1>(first, token, before, after, y);
+}
+
 }  // namespace
+
+template <class Real>
+void sweep_transposed(const Token<Real>& token, Matrix<Real> before, Matrix<Real> after, Real* y) {
+  token.B.rows == 1 ? sweep_rows_from<1, 4>(0, token, before, after, y)
+                    : sweep_rows_from<2, 4>(0, token, before, after, y);
+}
 
 template <class Real>
 void sweep(const Token<Real>& token, Matrix<Real> h, Real* y) {
   token.B.rows == 1 ? sweep_from<1, 4>(0, token, h, y) : sweep_from<2, 4>(0, token, h, y);
 }
 
+template void sweep_transposed(const Token<float>&, Matrix<float>, Matrix<float>, float*);
+template void sweep_transposed(const Token<double>&, Matrix<double>, Matrix<double>, double*);
 template void sweep(const Token<float>&, Matrix<float>, float*);
 template void sweep(const Token<double>&, Matrix<double>, double*);
 

@@ -2,6 +2,7 @@
 
 #include "cpu/numeric/dots.hpp"
 #include "cpu/numeric/rows.hpp"
+#include "cpu/numeric/sweep.hpp"
 #include "cpu/numeric/tiles.hpp"
 #include "cpu/runtime/transfer.hpp"
 #include "cpu/scan/state.hpp"
@@ -40,7 +41,12 @@ void DirectStep<Real>::advance(Chunk<Real>& chunk, const Head<Real>& head, const
 
   const Matrix<Real> before = callers_h<Real>(scan_, segment.initial, head.index).value();
   const Matrix<Real> after = callers_h<Real>(scan_, segment.final, head.index).value();
-  multiply(transposed(weighted_x_), chunk.rows_of(B_, 0, 1 + earlier), after, {before, &alpha});
+  const Matrix<Real> B = chunk.rows_of(B_, 0, 1 + earlier);
+  if (chunk.rank() == 1) {
+    return sweep_transposed<Real>({alpha, B, weighted_x_, chunk.C.data}, before, after,
+                                  chunk.y.data);
+  }
+  multiply(transposed(weighted_x_), B, after, {before, &alpha});
   dot_rows(chunk.C, after, chunk.y);
 }
 
