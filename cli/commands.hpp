@@ -6,6 +6,7 @@
 #include "backends/open.hpp"
 #include "golden/case_file.hpp"
 #include "golden/golden_set.hpp"
+#include "golden/set_writer.hpp"
 #include "reports/progress_display.hpp"
 
 namespace mambacheck {
@@ -28,7 +29,11 @@ struct Options {
   Metadata metadata;  // in place of a file's
   Selection selection;
   std::vector<std::string> case_ids;
-  std::vector<WantedSize> sizes;
+  SetRequest set;
+  Container container = Container::safetensors;
+  bool intermediates = false;
+  std::string results;  // the user's, for the cases that are verified
+  bool allow_missing = false;
   std::string size_words;
   std::vector<std::string> shapes;
   bool as_json = false;
@@ -45,6 +50,8 @@ Exit golden_write_command(const Options& options, ProgressDisplay& display);
 Exit tensors_command(const Options& options, ProgressDisplay& display);
 Exit properties_command(const Options& options, ProgressDisplay& display);
 
+// Such as "not used, and not judged: a, b". A checkpoint has hundreds, so only the first are named.
+std::string unused_note(const CaseFile& file, std::string_view and_not);
 // A misspelt optional tensor would change the result unnoticed.
 void print_unused(const CaseFile& file, ProgressDisplay& display);
 

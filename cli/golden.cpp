@@ -27,7 +27,7 @@ Exit golden_compute_command(const Options& options, ProgressDisplay& display) {
   const reference::Method method = method_of(options);
   Golden golden = blaming(options.input, [&] {
     return make_golden(file.problem, file.path.value_or(MC_PARALLEL), contract, method,
-                       file.metadata);
+                       file.metadata, {.intermediates = options.intermediates});
   });
   output.write(std::move(golden.archive));
   print_unused(file, display);
@@ -43,36 +43,35 @@ Exit golden_compute_command(const Options& options, ProgressDisplay& display) {
 Exit golden_write_command(const Options& options, ProgressDisplay& display) {
   Selection selection = options.selection;
   if (selection.precisions.empty()) selection.precisions = {MC_F32};
-  const GoldenSet set = golden_set(selection, options.sizes);
+  const GoldenSet set =
+      options.case_ids.empty() ? golden_set(selection, options.set) : golden_set(options.case_ids);
   const std::string left_out = "these cannot have the sizes asked for: " + join(set.left_out);
-  if (set.by_file_name.empty()) throw InputError("no golden case fits; {}", left_out);
+  if (set.by_name.empty()) throw InputError("no golden case fits; {}", left_out);
   if (!set.left_out.empty()) display.print("left out, as " + left_out + "\n");
 
-  const std::filesystem::path folder = options.output;
-  std::error_code error;
-  std::filesystem::create_directories(folder, error);
-  if (error) throw InputError("{}: cannot make this folder: {}", options.output, error.message());
-  std::vector<std::pair<OutputFile, Recipe>> jobs;
-  jobs.reserve(set.by_file_name.size());
-  for (const auto& [file_name, recipe] : set.by_file_name)
-    jobs.emplace_back(OutputFile(folder / file_name, options.force), recipe);
-
-  Progress progress("cases", std::ssize(jobs));
+  std::set<std::string> names;
+  for (const auto& item : set.by_name) names.insert(item.first);
+  SetWriter writer(options.output, options.container, names, options.force);
+  const GoldenContents contents{!options.set.lacking.states, options.intermediates, true};
+  Progress progress("cases", std::ssize(names));
   Index written = 0;
-  for (const auto& [output, recipe] : jobs) {
-    Golden golden = make_golden(generate(recipe), recipe.path, default_contract(recipe.precision),
-                                method_of(options), {{"case", id(recipe)}});
+  for (const auto& [case_name, recipe] : set.by_name) {
+    const Golden golden =
+        make_golden(generate(recipe), recipe.path, default_contract(recipe.precision),
+                    method_of(options), {{"case", id(recipe)}}, contents);
     if (golden.conclusive) {
-      output.write(std::move(golden.archive));
+      writer.add(case_name, golden);
       ++written;
     }
     progress.advance();
   }
+  const Index kept = writer.commit() - written;
   display.print(printable(fmt::format("wrote {} golden cases to {}", written, options.output)) +
                 "\n");
-  if (written < std::ssize(jobs)) {
+  if (kept > 0) display.print(fmt::format("kept {} that were there before\n", kept));
+  if (written < std::ssize(names)) {
     display.print(fmt::format("left out {} whose allowed errors would swamp their results\n",
-                              std::ssize(jobs) - written));
+                              std::ssize(names) - written));
   }
   return written > 0 ? Exit::passed : Exit::nothing_judged;
 }

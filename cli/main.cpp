@@ -77,7 +77,8 @@ class Parser {
         {"precision", kPrecisionNames},
         {"path", kPathNames},
         {"eps", "Of a layer's norms"},
-        {"groups", "Of B and C in a mamba2 layer, whose shapes do not show them"}};
+        {"groups", "Of B and C in a mamba2 layer, whose shapes do not show them"},
+        {"prefix", "Before the names of the layer's weights, such as backbone.layers.3.mixer."}};
     for (const auto& [key, help] : flags) add_metadata(app, key, help.c_str());
   }
 
@@ -109,7 +110,9 @@ class Parser {
   }
 
   void add_files(CLI::App* app) {
-    app->add_option("FILE", options_.input, "A safetensors file with the inputs")->required();
+    app->add_option("FILE", options_.input,
+                    "A safetensors or .npz file with the inputs, or a folder of .npy files")
+        ->required();
     app->add_option("-o,--output", options_.output, "The file to write")->required();
     app->add_flag("--force", options_.force, "Replaces a file that mambacheck did not write");
     add_metadata(app);
@@ -172,7 +175,16 @@ class Parser {
   void add_verify() {
     CLI::App* app = add_command(app_, "verify", "Judges recorded results against the references",
                                 verify_command);
-    app->add_option("FILE", options_.files, "Safetensors files, or folders of them")->required();
+    app->add_option("FILE", options_.files,
+                    "Safetensors or .npz files, folders of them or of .npy files, or golden sets")
+        ->required();
+    CLI::Option* results =
+        app->add_option("--results", options_.results,
+                        "The folder with your results for those cases, under their names")
+            ->check(CLI::ExistingPath.description(""));
+    app->add_flag("--allow-missing", options_.allow_missing,
+                  "Judges the results that are there; otherwise a missing one fails")
+        ->needs(results);
     add_metadata(app);
     add_contract(app);
     add_report(app);
@@ -187,6 +199,31 @@ class Parser {
     add_files(app);
   }
 
+  void add_intermediates(CLI::App* app) {
+    app->add_flag("--intermediates", options_.intermediates,
+                  "Adds values from inside the reference, such as alpha, beta and gamma");
+  }
+
+  void add_set_contents(CLI::App* app) {
+    const auto store_format = [this](const std::string& text) {
+      options_.container = text == "npy"   ? Container::npy
+                           : text == "raw" ? Container::raw
+                                           : Container::safetensors;
+    };
+    app->add_option_function<std::string>("--format", store_format, "Default: safetensors")
+        ->check(CLI::IsMember({"safetensors", "npy", "raw"}));
+    add_intermediates(app);
+    app->add_flag("--gradients", options_.set.gradients, "Adds cases with a backward pass");
+    const auto store_lacking = [this](const Texts& texts) {
+      const auto has = [&](const char* text) { return std::ranges::count(texts, text) > 0; };
+      options_.set.lacking = {has("packing"), has("states"), has("mimo"), has("outnorm")};
+    };
+    app->add_option_function<Texts>("--without", store_lacking, "What your port does not have")
+        ->check(CLI::IsMember({"packing", "states", "mimo", "outnorm"}))
+        ->delimiter(',')
+        ->allow_extra_args(false);
+  }
+
   void add_golden() {
     CLI::App* golden = app_.add_subcommand("golden", "Writes the reference's results to files")
                            ->require_subcommand(1);
@@ -194,6 +231,7 @@ class Parser {
         *golden, "compute", "Adds the reference's results to your inputs", golden_compute_command);
     add_files(compute);
     add_contract(compute);
+    add_intermediates(compute);
     add_method(compute, "128");
 
     CLI::App* write = add_command(
@@ -201,17 +239,25 @@ class Parser {
     write->add_option("DIR", options_.output, "The folder to write to")->required();
     write->add_flag("--force", options_.force, "Replaces files that mambacheck did not write");
     add_selection(write);
+    add_set_contents(write);
     add_method(write, "128");
+    CLI::Option* by_id =
+        write->add_option("--case", options_.case_ids, "Writes only the case with this id")
+            ->allow_extra_args(false);
+    for (const char* other :
+         {"--profile", "--op", "--precision", "--seed", "--gradients", "--without"})
+      by_id->excludes(other);
     const std::initializer_list<std::pair<char, const char*>> sizes = {
-        {'b', "batch"},  {'T', "length"},     {'H', "heads"},
-        {'G', "groups"}, {'N', "state-size"}, {'P', "head-width"},
-        {'R', "rank"},   {'S', "pairs"},      {'d', "model-width"}};
+        {'b', "batch"},       {'T', "length"},     {'H', "heads"},  {'G', "groups"},
+        {'N', "state-size"},  {'P', "head-width"}, {'R', "rank"},   {'S', "pairs"},
+        {'d', "model-width"}, {'K', "conv-width"}, {'r', "dt-rank"}};
     for (const auto& size : sizes) {
       const auto store = [this, letter = size.first](int value) {
-        options_.sizes.push_back({letter, value});
+        options_.set.sizes.push_back({letter, value});
       };
       write->add_option_function<int>(fmt::format("-{},--{}", size.first, size.second), store)
           ->check(CLI::Range(size.first == 'S' ? 0 : 1, 1 << 30).description(""))
+          ->excludes(by_id)
           ->group("Sizes, in place of each case's own");
     }
   }
@@ -225,9 +271,21 @@ class Parser {
 
 }  // namespace
 
+std::string unused_note(const CaseFile& file, std::string_view and_not) {
+  constexpr std::size_t kMostNames = 12;
+  // A misspelt name has no dots, or few, unlike those of a checkpoint's other layers.
+  Texts names = file.unused;
+  std::ranges::stable_sort(names, {},
+                           [](const std::string& name) { return std::ranges::count(name, '.'); });
+  if (names.size() > kMostNames) {
+    names[kMostNames - 1] = fmt::format("and {} more", names.size() - kMostNames + 1);
+    names.resize(kMostNames);
+  }
+  return fmt::format("not used, and not {}: {}", and_not, join(names));
+}
+
 void print_unused(const CaseFile& file, ProgressDisplay& display) {
-  if (!file.unused.empty())
-    display.print(fmt::format("not used, and not copied: {}\n", printable(join(file.unused))));
+  if (!file.unused.empty()) display.print(printable(unused_note(file, "copied")) + "\n");
 }
 
 void print_error(std::string_view message, ProgressDisplay& display) {

@@ -5,7 +5,7 @@
 #include "core/gradients.hpp"
 #include "core/progress.hpp"
 #include "core/text.hpp"
-#include "golden/case_file.hpp"
+#include "golden/results.hpp"
 #include "properties/diagnosis/diagnose.hpp"
 #include "properties/judge.hpp"
 #include "reports/json.hpp"
@@ -13,27 +13,6 @@
 
 namespace mambacheck {
 namespace {
-
-namespace fs = std::filesystem;
-
-std::vector<fs::path> files_in(const std::vector<std::string>& arguments) {
-  std::vector<fs::path> files;
-  for (const std::string& argument : arguments) {
-    if (!fs::is_directory(argument)) {
-      files.emplace_back(argument);
-      continue;
-    }
-    const auto before = std::ssize(files);
-    for (const fs::directory_entry& entry : fs::recursive_directory_iterator(argument)) {
-      if (!entry.is_directory() && entry.path().extension() == ".safetensors")
-        files.push_back(entry.path());
-    }
-    if (std::ssize(files) == before)
-      throw InputError("{}: this folder has no .safetensors file", argument);
-    std::sort(files.begin() + before, files.end());
-  }
-  return files;
-}
 
 Outcome verify(const CaseFile& file, const Options& options, Diagnoser& diagnoser) {
   Outcome outcome{.contract = changed_terms(file.contract)};
@@ -57,7 +36,8 @@ Outcome verify(const CaseFile& file, const Options& options, Diagnoser& diagnose
         fmt::format("it has no tensor 'out', so only {} were judged",
                     file.problem.sizes.gradients ? "its other results" : "states"));
   }
-  if (const auto missing = missing_gradients(file.problem, file.results); !missing.empty())
+  if (const auto missing = missing_gradients(file.problem, file.results);
+      !missing.empty() && options.results.empty())
     outcome.notes.push_back("not in the file, and so not judged: " + join(missing));
   if (outcome.verdict() == Verdict::inconclusive && outcome.doubtful()->swamped > 0 &&
       file.contract.sum_window > 0) {
@@ -65,15 +45,31 @@ Outcome verify(const CaseFile& file, const Options& options, Diagnoser& diagnose
         "if the kernel loses no accuracy to running sums, as a recurrent one does not, say so with "
         "--contract sum_window=0");
   }
-  if (!file.unused.empty())
-    outcome.notes.push_back("not used, and not judged: " + join(file.unused));
+  if (!file.unused.empty()) outcome.notes.push_back(unused_note(file, "judged"));
+  if (options.results.empty() && file.metadata.contains("bits"))
+    outcome.notes.emplace_back("these are the reference's own results; give yours with --results");
   return outcome;
 }
 
-std::string title(const fs::path& path, const CaseFile& file) {
+// A missing result is never a pass.
+void add_missing(const CaseFile& file, const std::string& places, bool allowed, Outcome& outcome) {
+  if (file.missing.empty()) return;
+  const std::string text = fmt::format("no result for {} in {}",
+                                       file.results.empty() ? "it" : join(file.missing), places);
+  if (!allowed) {
+    outcome.skipped.clear();
+    outcome.error = text + "; --allow-missing judges what is there";
+  } else if (file.results.empty()) {
+    outcome.skipped = text;
+  } else {
+    outcome.notes.push_back("not judged: " + text);
+  }
+}
+
+std::string title(const std::string& source, const CaseFile& file) {
   const Case& problem = file.problem;
-  return fmt::format("{}  ({} {}, {}{}{}; {})", path.string(), problem.profile->name,
-                     name(problem.op), name(problem.precision), file.path ? ", " : "",
+  return fmt::format("{}  ({} {}, {}{}{}; {})", source, problem.profile->name, name(problem.op),
+                     name(problem.precision), file.path ? ", " : "",
                      file.path ? name(*file.path) : "", to_string(problem.sizes));
 }
 
@@ -89,19 +85,24 @@ JsonReport::Labels labels(const CaseFile& file) {
 }  // namespace
 
 Exit verify_command(const Options& options, ProgressDisplay& display) {
-  const std::vector<fs::path> files = files_in(options.files);
+  const std::vector<Source> files = sources_in(options.files);
+  std::optional<ResultsFolder> results;
+  if (!options.results.empty()) results.emplace(options.results, files);
   JsonReport report(options.json, "verify");
   Progress progress("files", std::ssize(files));
   Tally tally;
   Diagnoser diagnoser;
   Index unreadable = 0;
-  for (const fs::path& path : files) {
+  for (const Source& source : files) {
     try {
-      const CaseFile file = read_case_file(path, options.metadata, PrecisionFrom::declaration);
-      const Outcome outcome =
-          blaming(path.string(), [&] { return verify(file, options, diagnoser); });
-      display.print(render_outcome(title(path, file), outcome));
-      report.add(path.string(), labels(file), outcome);
+      const CaseFile file = blaming(source.title, [&] {
+        return results ? results->read(source, options.metadata)
+                       : interpret(source.read(), options.metadata, PrecisionFrom::declaration);
+      });
+      Outcome outcome = blaming(source.title, [&] { return verify(file, options, diagnoser); });
+      if (results) add_missing(file, results->places(source), options.allow_missing, outcome);
+      display.print(render_outcome(title(source.title, file), outcome));
+      report.add(source.title, labels(file), outcome);
       tally.add(outcome.verdict());
     } catch (const InputError& error) {
       print_error(error.what(), display);

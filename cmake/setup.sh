@@ -4,6 +4,7 @@
 build_packages=(
   g++ cmake ninja-build libboost-dev libmpfr-dev libeigen3-dev libhwy-dev libtbb-dev libdlpack-dev
   libcli11-dev libfmt-dev nlohmann-json3-dev libgtest-dev librapidcheck-dev libbenchmark-dev
+  libminizip-dev libmd-dev
 )
 
 fail() {

@@ -128,7 +128,8 @@ Archive read_safetensors(const std::filesystem::path& path) {
   return archive;
 }
 
-void write_safetensors(const std::filesystem::path& path, const Archive& archive) {
+std::map<std::string, Index> write_safetensors(const std::filesystem::path& path,
+                                               const Archive& archive) {
   // Widest first, so that every tensor is aligned to its element size.
   std::vector<const Tensors::value_type*> order;
   order.reserve(archive.tensors.size());
@@ -153,8 +154,15 @@ void write_safetensors(const std::filesystem::path& path, const Archive& archive
   AtomicFile file(path);
   file.write(std::as_bytes(std::span(&header_bytes, 1)));
   file.write(std::as_bytes(std::span(text)));
-  for (const auto* item : order) file.write(item->second.bytes());
+  std::map<std::string, Index> starts;
+  Index at = sizeof header_bytes + header_bytes;
+  for (const auto* item : order) {
+    file.write(item->second.bytes());
+    starts[item->first] = at;
+    at += std::ssize(item->second.bytes());
+  }
   file.commit();
+  return starts;
 }
 
 }  // namespace mambacheck

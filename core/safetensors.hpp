@@ -19,6 +19,8 @@ struct Archive {
 // Both throw InputError, without the path. A write is atomic, and the same archive gives the same
 // bytes.
 Archive read_safetensors(const std::filesystem::path& path);
-void write_safetensors(const std::filesystem::path& path, const Archive& archive);
+// Returns the byte of the file at which each tensor starts.
+std::map<std::string, Index> write_safetensors(const std::filesystem::path& path,
+                                               const Archive& archive);
 
 }  // namespace mambacheck

@@ -4,6 +4,8 @@
 
 #include "core/error.hpp"
 #include "core/text.hpp"
+#include "golden/formats/archive.hpp"
+#include "golden/intermediates.hpp"
 
 namespace mambacheck {
 namespace {
@@ -54,6 +56,38 @@ Precision precision_of_inputs(const Case& problem) {
   throw std::logic_error("a profile without activations");
 }
 
+// What a model's state dict puts before the names of its one mixer, such as
+// "backbone.layers.3.mixer.".
+std::string find_prefix(const Tensors& tensors) {
+  constexpr std::string_view kName = "in_proj.weight";
+  std::vector<std::string> prefixes;
+  for (const auto& [name, tensor] : tensors) {
+    if (name == kName) return {};
+    if (!name.ends_with(kName)) continue;
+    const std::string prefix = name.substr(0, name.size() - kName.size());
+    if (prefix.ends_with('.')) prefixes.push_back(prefix);
+  }
+  if (prefixes.size() > 1) {
+    throw InputError("it has the weights of {} layers; say which was run, as with --prefix {}",
+                     prefixes.size(), prefixes[0]);
+  }
+  return prefixes.empty() ? "" : prefixes[0];
+}
+
+void strip_prefix(Tensors& tensors, std::string prefix) {
+  if (prefix.empty()) return;
+  if (!prefix.ends_with('.')) prefix += '.';  // or layer 1 would take in layer 10
+  Tensors stripped;
+  for (const auto& [name, tensor] : tensors) {
+    const std::string rest = name.starts_with(prefix) ? name.substr(prefix.size()) : name;
+    if (!stripped.emplace(rest, tensor).second)
+      throw InputError("it has both '{0}' and '{1}{0}'; keep one", rest, prefix);
+  }
+  tensors = std::move(stripped);
+}
+
+}  // namespace
+
 CaseFile interpret(Archive archive, const Metadata& flags, PrecisionFrom precision_from) {
   Metadata& metadata = archive.metadata;
   check_version(metadata);
@@ -61,6 +95,10 @@ CaseFile interpret(Archive archive, const Metadata& flags, PrecisionFrom precisi
   if (flags.contains("precision") && lookup(flags, "precision") != lookup(metadata, "precision"))
     metadata.erase("contract");
   for (const auto& [key, value] : flags) metadata.insert_or_assign(key, value);
+
+  const auto prefix = lookup(metadata, "prefix");
+  strip_prefix(archive.tensors, prefix ? *prefix : find_prefix(archive.tensors));
+  metadata.erase("prefix");
 
   const Profile& profile = parse_profile(required(metadata, "profile", "mamba3"));
   const Op op = parse_op(
@@ -72,8 +110,9 @@ CaseFile interpret(Archive archive, const Metadata& flags, PrecisionFrom precisi
   std::optional<Path> path;
   if (const auto text = lookup(metadata, "path")) path = parse_path(*text);
 
-  std::erase_if(archive.tensors,
-                [](const auto& item) { return item.first.ends_with(kAllowedErrorSuffix); });
+  std::erase_if(archive.tensors, [](const auto& item) {
+    return item.first.ends_with(kAllowedErrorSuffix) || item.first.starts_with(kIntermediatePrefix);
+  });
   const auto groups = lookup(metadata, "groups");
   auto [problem, results, unused] = blaming(fmt::format("as a {} {}", profile.name, name(op)), [&] {
     return sort_tensors(profile, op, archive.tensors, groups ? parse_groups(*groups) : 0);
@@ -89,17 +128,15 @@ CaseFile interpret(Archive archive, const Metadata& flags, PrecisionFrom precisi
           std::move(metadata), std::move(extras)};
 }
 
-}  // namespace
-
 CaseFile read_case_file(const std::filesystem::path& path, const Metadata& flags,
                         PrecisionFrom precision_from) {
   return blaming(path.string(),
-                 [&] { return interpret(read_safetensors(path), flags, precision_from); });
+                 [&] { return interpret(read_archive(path), flags, precision_from); });
 }
 
 Archive archive_of(const Case& problem, Path path, const Contract& contract, Metadata metadata) {
   // These describe the results that the file had.
-  for (const char* key : {"contract", "implementation", "bits", "format_version"})
+  for (const char* key : {"contract", "implementation", "bits", "format_version", "checksum"})
     metadata.erase(key);
   metadata["profile"] = problem.profile->name;
   metadata["op"] = name(problem.op);

@@ -1,4 +1,4 @@
-// A safetensors file as a case: its metadata, with flags in their place, and its sorted tensors.
+// A file as a case: its metadata, with flags in their place, and its sorted tensors.
 #pragma once
 
 #include <optional>
@@ -18,13 +18,16 @@ struct CaseFile {
   Contract contract;
   std::optional<Path> path;
   Metadata metadata;
-  Tensors extras;  // the unused tensors, which may explain a failure
+  Tensors extras;                         // the unused tensors, which may explain a failure
+  std::vector<std::string> missing = {};  // results that its golden case has, if it is paired
 };
 
 // To judge results, the precision must be declared. To compute them, the inputs' type will do.
 enum class PrecisionFrom : std::uint8_t { declaration, declaration_or_inputs };
 
-// `flags` supply or override metadata. An InputError names the file.
+// `flags` supply or override metadata.
+CaseFile interpret(Archive archive, const Metadata& flags, PrecisionFrom precision_from);
+// An InputError names the file.
 CaseFile read_case_file(const std::filesystem::path& path, const Metadata& flags,
                         PrecisionFrom precision_from);
 

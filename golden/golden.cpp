@@ -1,14 +1,14 @@
 #include "golden/golden.hpp"
 
+#include "golden/intermediates.hpp"
 #include "properties/judge.hpp"
 
 namespace mambacheck {
 namespace {
 
-// Returns whether a comparison with them would be conclusive.
-bool add_results(const Case& problem, const Contract& contract, reference::Method method,
-                 Archive& archive) {
-  const reference::Expectation expectation = expect(problem, contract, method);
+void add_results(const reference::Expectation& expectation, Golden& golden) {
+  const Contract& contract = expectation.contract;
+  Archive& archive = golden.archive;
   for (const reference::ExpectedTensor& expected : expectation.tensors) {
     const reference::Limits limits(expected, contract, expected.spec.type(contract));
     std::vector<double> truth, allowed;
@@ -21,23 +21,33 @@ bool add_results(const Case& problem, const Contract& contract, reference::Metho
     archive.tensors.emplace(name, Tensor(DType::f64, expected.spec.shape(), truth));
     archive.tensors.emplace(name + kAllowedErrorSuffix,
                             Tensor(DType::f64, expected.spec.shape(), allowed));
+    golden.layout.push_back(expected.spec);
   }
-  const Outcome against_itself{.findings = judge(expectation, archive.tensors)};
-  return against_itself.verdict() == Verdict::pass;
 }
 
 }  // namespace
 
 Golden make_golden(const Case& problem, Path path, const Contract& contract,
-                   reference::Method method, Metadata metadata) {
-  Archive archive = archive_of(problem, path, contract, std::move(metadata));
+                   reference::Method method, Metadata metadata, GoldenContents contents) {
+  Golden golden{archive_of(problem, path, contract, std::move(metadata)), {}, true, {}};
+  Archive& archive = golden.archive;
   archive.metadata["format_version"] = std::to_string(kFormatVersion);
   archive.metadata["bits"] = std::to_string(method.bits);
+  for (const TensorSpec& spec : problem.layout()) {
+    if (!spec.is_result()) golden.layout.push_back(spec);
+  }
 
-  bool conclusive = true;
-  for (const Case& pass : problem.passes())
-    conclusive = add_results(pass, contract, method, archive) && conclusive;
-  return {std::move(archive), conclusive};
+  for (const Case& pass : problem.passes()) {
+    reference::Expectation expectation = expect(pass, contract, method);
+    std::erase_if(expectation.tensors, [&](const reference::ExpectedTensor& expected) {
+      return !contents.final_states && expected.spec.role == Role::final_state;
+    });
+    add_results(expectation, golden);
+    const Outcome against_itself{.findings = judge(expectation, archive.tensors)};
+    golden.conclusive = golden.conclusive && against_itself.verdict() == Verdict::pass;
+  }
+  if (contents.intermediates) add_intermediates(problem, archive.tensors, golden.layout);
+  return golden;
 }
 
 }  // namespace mambacheck

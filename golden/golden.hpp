@@ -8,10 +8,16 @@ namespace mambacheck {
 
 struct Golden {
   Archive archive;
-  bool conclusive;  // false if the allowed errors swamp the results
+  Layout layout;                                    // of its inputs, results and intermediates
+  bool conclusive;                                  // false if the allowed errors swamp the results
+  std::optional<std::vector<std::string>> catches;  // the mutants that it alone would fail
+};
+
+struct GoldenContents {
+  bool final_states = true, intermediates = false, catches = false;
 };
 
 Golden make_golden(const Case& problem, Path path, const Contract& contract,
-                   reference::Method method, Metadata metadata = {});
+                   reference::Method method, Metadata metadata, GoldenContents contents);
 
 }  // namespace mambacheck

@@ -33,21 +33,32 @@ Sizes resized(const Recipe& recipe, const std::vector<WantedSize>& wanted) {
   return recipe.profile->fit(recipe.op, s);
 }
 
-std::string file_name(const Recipe& recipe) {
+Sizes without(Sizes s, const Lacking& lacking) {
+  if (lacking.packing) s.members = 0;
+  if (lacking.states) s.resumed = s.state_gradients = false;
+  if (lacking.mimo) s.mimo = false, s.R = 1;
+  if (lacking.output_norm) s.output_norm = false;
+  return s;
+}
+
+std::string case_name(const Recipe& recipe) {
   std::string sizes = to_string(recipe.sizes);
   std::ranges::replace(sizes, ',', '-');
-  return fmt::format("{}_{}_{}_{}_{}_seed{}.safetensors", recipe.profile->name, name(recipe.op),
+  return fmt::format("{}_{}_{}_{}_{}_seed{}", recipe.profile->name, name(recipe.op),
                      name(recipe.precision), recipe.regime, sizes, recipe.seed);
 }
 
 }  // namespace
 
-GoldenSet golden_set(Selection selection, const std::vector<WantedSize>& wanted) {
-  selection.properties = {&parse_property("reference"), &parse_property("gradients")};
+GoldenSet golden_set(Selection selection, const SetRequest& request) {
+  const std::vector<WantedSize>& wanted = request.sizes;
+  selection.properties = {&parse_property("reference")};
+  if (request.gradients) selection.properties.push_back(&parse_property("gradients"));
   selection.paths = {MC_PARALLEL};
   GoldenSet set;
   for (auto [property, recipe] : plan(selection)) {
     if (recipe.sizes.N * recipe.sizes.P > kLargestDefaultState) continue;
+    recipe.sizes = without(recipe.sizes, request.lacking);
     recipe.sizes = resized(recipe, wanted);
     Sizes asked = overridden(recipe.sizes, wanted);
     if (recipe.op == MC_SCAN) asked.d = 0;
@@ -57,7 +68,21 @@ GoldenSet golden_set(Selection selection, const std::vector<WantedSize>& wanted)
       continue;
     }
     validate(*recipe.profile, recipe.op, recipe.sizes);
-    set.by_file_name.emplace(file_name(recipe), recipe);
+    set.by_name.emplace(case_name(recipe), recipe);
+  }
+  return set;
+}
+
+GoldenSet golden_set(const std::vector<std::string>& ids) {
+  GoldenSet set;
+  for (const std::string& text : ids) {
+    constexpr int kSlashesInRecipe = 6;
+    Recipe recipe =
+        std::ranges::count(text, '/') > kSlashesInRecipe
+            ? parse_case(text).recipe
+            : blaming(fmt::format("case '{}'", text), [&] { return parse_recipe(text); });
+    recipe.path = MC_PARALLEL;
+    set.by_name.emplace(case_name(recipe), recipe);
   }
   return set;
 }

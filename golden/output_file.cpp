@@ -28,24 +28,33 @@ bool is_ours(const std::filesystem::path& path) {
 
 }  // namespace
 
-OutputFile::OutputFile(std::filesystem::path path, bool force) : path_(std::move(path)) {
-  if (path_.empty()) throw InputError("the name of the file to write is empty");
-  blaming(path_.string(), [&] {
-    if (std::filesystem::exists(path_)) {
-      if (!std::filesystem::is_regular_file(path_))
-        throw InputError("expected the name of a file to write");
-      if (!force && std::filesystem::file_size(path_) > 0 && !is_ours(path_)) {
-        throw InputError(
-            "it exists, and holds something that mambacheck did not write; --force replaces it");
-      }
+Archive signed_copy(Archive archive) {
+  archive.metadata[kChecksumKey] = checksum_of(archive);
+  return archive;
+}
+
+void require_free(const std::filesystem::path& path, bool force) {
+  blaming(path.string(), [&] {
+    if (!std::filesystem::exists(path)) return;
+    if (!std::filesystem::is_regular_file(path))
+      throw InputError("expected the name of a file to write");
+    if (!force && std::filesystem::file_size(path) > 0 && !is_ours(path)) {
+      throw InputError(
+          "it exists, and holds something that mambacheck did not write; --force replaces it");
     }
-    const AtomicFile trial(path_);
   });
 }
 
+OutputFile::OutputFile(std::filesystem::path path, bool force) : path_(std::move(path)) {
+  if (path_.empty()) throw InputError("the name of the file to write is empty");
+  if (path_.extension() == ".npz" || path_.extension() == ".npy")
+    throw InputError("{}: this command writes safetensors; give a name to match", path_.string());
+  require_free(path_, force);
+  blaming(path_.string(), [&] { const AtomicFile trial(path_); });
+}
+
 void OutputFile::write(Archive archive) const {
-  archive.metadata[kChecksumKey] = checksum_of(archive);
-  blaming(path_.string(), [&] { write_safetensors(path_, archive); });
+  blaming(path_.string(), [&] { write_safetensors(path_, signed_copy(std::move(archive))); });
 }
 
 }  // namespace mambacheck

@@ -3,12 +3,25 @@
 #pragma once
 
 #include <span>
+#include <string_view>
 
 #include "core/parallel.hpp"
 #include "reference/numbers/math.hpp"
 #include "reference/recurrence.hpp"
 
 namespace mambacheck::reference {
+
+// Sees intermediates, and changes nothing.
+template <class Real>
+class Observer {
+ public:
+  virtual ~Observer() = default;
+  // A tensor [b*T, its width].
+  virtual void see(std::string_view name, const std::vector<Real>& values) = 0;
+  // One head of the sequence that starts at that token of the b*T. From any thread.
+  virtual void see(Index first_token, Index head, const Recurrence<Real>& recurrence,
+                   const Solution<Real>& solution) = 0;
+};
 
 template <class Real>
 class Arithmetic {
@@ -33,6 +46,12 @@ class Arithmetic {
   virtual void after_silu(Values /*gates*/, std::span<const Real> /*arguments*/) {}
   virtual void after_softplus(Values /*steps*/) {}
   virtual void after_sigmoid(Values /*lam*/) {}
+
+  template <class... Seen>
+  void show(const Seen&... seen) const {
+    if (observer != nullptr) observer->see(seen...);
+  }
+  Observer<Real>* observer = nullptr;
 };
 
 // An elementary function costs as much as a sum of this many terms.

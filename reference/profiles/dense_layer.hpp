@@ -40,6 +40,10 @@ Fields<Real> dense_layer(const Case& problem, const Fields<Real>& inputs,
   const Vector x = project("x", nu, s.d), lam = project("lam", nu, s.d),
                theta = project("theta", nu, s.d);
 
+  arithmetic.show("normed", nu);
+  arithmetic.show("B", B);
+  arithmetic.show("C", C);
+
   const auto view = [&](const Vector& values, Index head, Index rank = 0, Index channel = 1) {
     return Rows<Real>{values.data(), s.T * s.H * head, s.H * head, head, rank, channel};
   };
@@ -57,6 +61,7 @@ Fields<Real> dense_layer(const Case& problem, const Fields<Real>& inputs,
   arithmetic.store(y);
   layers.gate(y, project("in", nu, s.d));
   arithmetic.store(y);
+  arithmetic.show("mixed", y);
   results["out"] = project("out", std::move(y), s.d * s.R);
   return results;
 }

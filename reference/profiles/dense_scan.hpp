@@ -41,6 +41,8 @@ class DenseScan {
       const Recurrence<Real> r = lower(unit / s_.H, unit % s_.H);
       if (r.T == 0) return scatter(unit, {}, r.h, r.write, y, results);
       Solution<Real> solution = a_.solve(r);
+      const Sequence& sequence = sequences_[unit / s_.H];
+      a_.show(sequence.row * s_.T + sequence.begin, unit % s_.H, r, solution);
       Vector last_keys(r.B.end() - r.R * r.N, r.B.end());
       a_.store(last_keys);
       Vector write = outer_sum(last_keys.data(), &r.x[(r.T - 1) * r.R * r.P], r.R, r.N, r.P);

@@ -43,6 +43,9 @@ Fields<Real> mamba3_layer(const Case& problem, const Fields<Real>& inputs,
   arithmetic.store(part[angle_logit]);
   layers.normalise(part[key], inputs.at("B_norm.weight"), problem.eps);
   layers.normalise(part[query], inputs.at("C_norm.weight"), problem.eps);
+  arithmetic.show("projected", projected);
+  arithmetic.show("B", part[key]);
+  arithmetic.show("C", part[query]);
 
   const auto view = [&](const Vector& values, Index width, Index head, Index rank = 0) {
     return Rows<Real>{values.data(), s.T * width, width, head, rank, 1};
@@ -68,6 +71,7 @@ Fields<Real> mamba3_layer(const Case& problem, const Fields<Real>& inputs,
 
   Fields<Real> results = zero_results<Real>(problem);
   Vector y = Mamba3Scan<Real>(problem, inputs, operands, arithmetic).run(results);
+  arithmetic.show("mixed", y);
   results["out"] = layers.linear(std::move(y), inputs.at("out_proj.weight"), s.H * s.P);
   return results;
 }

@@ -69,6 +69,7 @@ class Mamba3Scan {
       if (sequence.length() == 0) return initial_state(i, head).scatter(s_, i, head, results);
       const Recurrence<Real> r = lower(i, head);
       Solution<Real> solution = a_.solve(r);
+      a_.show(sequence.row * s_.T + sequence.begin, head, r, solution);
       final_state(r, solution, sequence, head).scatter(s_, i, head, results);
       scatter(read_out(r, std::move(solution.y), sequence, head), sequence, head, out);
     });

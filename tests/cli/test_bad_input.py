@@ -85,7 +85,8 @@ def entry(shape, offsets):
     ("content", "expected"),
     [
         (b"", "only 0 bytes"),
-        (b"PK\x03\x04 a zip archive, as torch.save writes", "not a safetensors file"),
+        (b"PK\x03\x04 a zip archive, cut short", "not a whole zip archive"),
+        (b"Q,K,V\n1,2,3\n", "not a safetensors file"),
         (container([1, 2]), "no JSON object"),
         (container({"V": 3}), "tensor 'V': 'dtype' must be a string"),
         (container({"V": entry([-1], [0, 4])}, b"1234"), "non-negative integers"),
@@ -112,7 +113,7 @@ CASE = "reference/mamba3/scan/step/f32/{}/typical/1"
         (["frobnicate"], "frobnicate"),
         (["verify"], "FILE is required"),
         (["verify", "absent.safetensors"], "absent.safetensors: No such file"),
-        (["verify", "."], "no .safetensors file"),
+        (["verify", "."], "no .safetensors, .npz or .npy file"),
         (["verify", "x", "--bits", "7"], "--bits"),
         (["check", "--precision", "f8"], "--precision: unknown precision 'f8'"),
         (["check", "--property", "bcnorm", "--op", "scan"], "no case matches"),

@@ -48,7 +48,7 @@ def test_compute_rounds_correctly_where_doubles_cancel(save, tmp_path):
 def test_a_golden_set_judges_a_port_without_mambacheck(tmp_path):
     mambacheck("golden", "write", tmp_path, *SMALL, "--op", "scan", "--precision", "bf16")
     judged = 0
-    for file in tmp_path.iterdir():
+    for file in tmp_path.glob("*.safetensors"):
         tensors, _ = load(file)
         assert tensors["V"].shape[1:] == (9, 2, 3) and tensors["V"].dtype == ml_dtypes.bfloat16
         if "Z" not in tensors or "D" not in tensors:
@@ -63,7 +63,7 @@ def test_a_golden_set_judges_a_port_without_mambacheck(tmp_path):
 
 def test_the_default_set_verifies_and_covers_every_profile(tmp_path):
     mambacheck("golden", "write", tmp_path, "--bits", "106")
-    kinds = {tuple(file.name.split("_")[:2]) for file in tmp_path.iterdir()}
+    kinds = {tuple(file.name.split("_")[:2]) for file in tmp_path.glob("*.safetensors")}
     assert len(kinds) == 5 and ("mamba3-2.3.2", "layer") in kinds
     assert "0 failed, 0 inconclusive, 0 skipped" in mambacheck("verify", tmp_path)
 

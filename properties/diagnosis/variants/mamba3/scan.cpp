@@ -270,18 +270,22 @@ class Scan {
   void pass_on(Index unit, reference::Fields<double>& results) const {
     if (!s_.resumed || engine_.sketch) return;
     const auto copy = [&](const char* from, const char* to, Index first, Index count) {
-      std::copy_n(subject_.inputs.at(from).begin() + first, count, results.at(to).begin() + first);
+      const auto part = std::span(results.at(to)).subspan(first, count);
+      std::copy_n(subject_.inputs.at(from).begin() + first, count, part.begin());
+      return part;
     };
     const Index size = s_.N * s_.P;
     if (dense_) {
       copy("initial_h", "final_h", unit * size, size);
-      return copy("initial_write", "final_write", unit * size, size);
+      copy("initial_write", "final_write", unit * size, size);
+      return;
     }
     copy("Input_SSM_State", "Final_SSM_State", unit * size, size);
     copy("Input_Angle_State", "Final_Angle_State", unit * s_.S, s_.S);
-    copy("Input_V_State", "Final_V_State", unit * s_.P, s_.P);
+    engine_.arithmetic.cast(copy("Input_V_State", "Final_V_State", unit * s_.P, s_.P));
     for (Index rank = 0; rank < s_.R; ++rank)
-      copy("Input_K_State", "Final_K_State", key_state_index(unit, rank), s_.N);
+      engine_.arithmetic.cast(
+          copy("Input_K_State", "Final_K_State", key_state_index(unit, rank), s_.N));
   }
 
   const Operands& o_;
