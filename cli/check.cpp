@@ -1,7 +1,9 @@
-#include "backends/plugin.hpp"
+#include <algorithm>
+
 #include "cli/commands.hpp"
+#include "cli/implementations.hpp"
 #include "core/error.hpp"
-#include "core/text.hpp"
+#include "fuzz/corpus.hpp"
 #include "properties/adapt.hpp"
 #include "properties/diagnosis/paths.hpp"
 #include "properties/ladder.hpp"
@@ -11,23 +13,19 @@
 namespace mambacheck {
 namespace {
 
-// What the flags leave open is what the implementation says that it is for.
-Selection narrowed(Selection selection, const Scope& scope) {
-  const auto fill = [](auto& chosen, const std::string& declared, auto parse) {
-    if (!chosen.empty() || declared.empty()) return;
-    for (const std::string_view word : split(declared, ',')) chosen.push_back(parse(word));
-  };
-  fill(selection.profiles, scope.profiles, [](auto word) { return &parse_profile(word); });
-  fill(selection.ops, scope.ops, parse_op);
-  fill(selection.precisions, scope.precisions, parse_precision);
-  return selection;
-}
-
-std::vector<PlannedCase> cases_of(const Options& options, const Scope& scope = {}) {
+std::vector<PlannedCase> cases_of(const Options& options, const Selection& selection) {
   std::vector<PlannedCase> cases;
   cases.reserve(options.case_ids.size());
   for (const std::string& id : options.case_ids) cases.push_back(parse_case(id));
-  if (cases.empty()) cases = plan(narrowed(options.selection, scope));
+  if (!cases.empty()) return cases;
+
+  cases = plan(selection);
+  std::vector<PlannedCase> saved = built_in_corpus();
+  if (options.corpus || std::filesystem::exists(kDefaultCorpus))
+    std::ranges::copy(read_corpus(options.corpus.value_or(kDefaultCorpus)),
+                      std::back_inserter(saved));
+  std::ranges::copy_if(saved, std::back_inserter(cases),
+                       [&](const PlannedCase& each) { return is_selected(selection, each); });
   if (cases.empty()) throw InputError("no case matches these flags");
   return cases;
 }
@@ -48,32 +46,14 @@ bool references_agree(int bits, ProgressDisplay& display) {
 }  // namespace
 
 Exit check_command(const Options& options, ProgressDisplay& display) {
-  std::vector<PlannedCase> cases = cases_of(options);  // a wrong flag shows before any loading
-  std::vector<std::string> names(kBuiltIn.begin(), kBuiltIn.end());
-  if (!options.implementation.empty()) names = {options.implementation};
+  cases_of(options, options.selection);  // a wrong flag shows before any loading
+  JsonReport report(options.json, "check", options.selection.seed);
+  const Implementations implementations(options, report);
+  const std::vector<Backend*>& backends = implementations.backends;
+  const std::vector<PlannedCase> cases = cases_of(options, implementations.selection);
+  Tally tally = implementations.tally;
 
   const bool by_id = !options.case_ids.empty();
-  JsonReport report(options.json, "check", options.selection.seed);
-  Tally tally;
-  std::vector<std::unique_ptr<Backend>> loaded;
-  std::vector<Backend*> backends;
-  std::string unavailable;
-  for (const std::string& name : names) {
-    try {
-      backends.push_back(loaded.emplace_back(open_backend(name, options.launch)).get());
-    } catch (const Declined& declined) {
-      unavailable += printable(fmt::format("{}: skipped: {}", name, declined.what())) + "\n\n";
-      tally.add(Verdict::skipped);
-      report.add(name, {{"implementation", name}}, {.skipped = declined.what()});
-    } catch (const BackendFailure& failure) {
-      const Outcome outcome{.error = failure.what()};
-      unavailable += render_outcome(name, outcome) + "\n";
-      tally.add(Verdict::fail);
-      report.add(name, {{"implementation", name}}, outcome);
-    }
-  }
-
-  if (backends.size() == 1) cases = cases_of(options, declared_scope(*backends[0]));
   if (!backends.empty() && !by_id &&
       !references_agree(options.bits.value_or(reference::kDefaultBits), display)) {
     tally.add(Verdict::fail);
@@ -95,7 +75,7 @@ Exit check_command(const Options& options, ProgressDisplay& display) {
     }
     display.print((by_id ? "" : render_check(backends[i]->describe(), records[i])) + "\n");
   }
-  display.print(unavailable);
+  display.print(implementations.unavailable);
   if (tally[Verdict::fail] > 0 && !by_id && !backends.empty())
     display.print("To run one case again, add: --case ID\n");
   display.print(render_tally(tally));

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cstring>
 
 #include "cli/commands.hpp"
 #include "cli/implementations.hpp"
@@ -36,19 +37,22 @@ std::string summary(const std::string& name, const FuzzResult& result) {
 }  // namespace
 
 Exit fuzz_command(const Options& options, ProgressDisplay& display) {
-  const Implementations implementations(options);
-  Tally tally = implementations.skips;
+  JsonReport report(options.json, "fuzz", options.selection.seed);
+  const Implementations implementations(options, report);
+  Tally tally = implementations.tally;
   std::vector<FuzzResult> results;
   if (!implementations.backends.empty())
-    results = fuzz(implementations.backends, options.selection, options.fuzz_limits);
+    results = fuzz(implementations.backends, implementations.selection, options.fuzz_limits);
 
   for (std::size_t i = 0; i < results.size(); ++i) {
     const std::string name = implementations.backends[i]->describe();
     display.print(summary(name, results[i]));
     tally += results[i].tally;
+    if (results[i].closest) report.add_cases(name, {&*results[i].closest, 1});
     for (const auto& [found, smallest] : results[i].failures) {
       display.print(fmt::format("\n{}    shrunk from {}\n",
                                 render_outcome(smallest.id(), smallest.outcome), found));
+      report.add_cases(name, {&smallest, 1});
       const std::string file =
           save_to_corpus(options.corpus.value_or(kDefaultCorpus), smallest, name);
       display.print(printable(fmt::format("    mambacheck replay {} {}",
@@ -57,6 +61,7 @@ Exit fuzz_command(const Options& options, ProgressDisplay& display) {
     }
   }
   display.print(implementations.unavailable + render_tally(tally));
+  report.write();
   return exit_status(tally);
 }
 
@@ -69,8 +74,7 @@ Exit replay_command(const Options& given, ProgressDisplay& display) {
     options.files.erase(options.files.begin());
   }
   for (const std::string& file : options.files) {
-    for (const auto& [property, recipe] : read_corpus(file))
-      options.case_ids.push_back(CaseRecord{std::string(property->name), recipe, {}}.id());
+    for (const PlannedCase& saved : read_corpus(file)) options.case_ids.push_back(case_id(saved));
   }
   if (options.case_ids.empty()) throw InputError("{}: there is no saved case", join(options.files));
   return check_command(options, display);

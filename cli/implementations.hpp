@@ -1,23 +1,28 @@
 // What a command's IMPL stands for: that implementation, or else the built-in kernels.
 #pragma once
 
-#include "backends/backend.hpp"
 #include "cli/commands.hpp"
+#include "reports/json.hpp"
 
 namespace mambacheck {
 
 class Implementations {
  public:
-  explicit Implementations(const Options& options);
+  // Those that cannot be loaded go to the report.
+  Implementations(const Options& options, JsonReport& report);
 
   // Of those that this machine can run.
   std::vector<Backend*> backends;
   std::vector<std::string> names;
-  // A paragraph and a skip for each of the others.
+  // The flags' selection. What they leave open is what the implementation says that it is for.
+  Selection selection;
+  // A paragraph and a verdict for each of the others.
   std::string unavailable;
-  Tally skips;
+  Tally tally;
 
  private:
+  void add(const std::string& name, const LaunchOptions& launch);
+
   std::vector<std::unique_ptr<Backend>> owned_;
 };
 

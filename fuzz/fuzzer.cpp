@@ -7,6 +7,7 @@
 #include "core/hash.hpp"
 #include "core/progress.hpp"
 #include "fuzz/generators.hpp"
+#include "properties/adapt.hpp"
 
 namespace mambacheck {
 namespace {
@@ -14,73 +15,95 @@ namespace {
 using Clock = std::chrono::steady_clock;
 
 constexpr std::size_t kMostFailures = 3;  // more of them mostly repeat the first ones' cause
+constexpr int kFittingTries = 2;
 constexpr std::chrono::seconds kTimeToShrink{20};
-
-CaseRecord run(const PlannedCase& planned, Backend& backend, Oracle& oracle) {
-  return {std::string(planned.property->name), planned.recipe,
-          check(*planned.property, backend, planned.recipe, oracle)};
-}
-
-// Takes the first smaller case that fails too, until there is none.
-CaseRecord shrink(rc::Shrinkable<PlannedCase> failing, CaseRecord record, Backend& backend) {
-  const auto deadline = Clock::now() + kTimeToShrink;
-  std::set<std::string> tried = {record.id()};
-  for (auto smaller = failing.shrinks(); Clock::now() < deadline;) {
-    const auto next = smaller.next();
-    if (!next) break;
-    const PlannedCase planned = next->value();
-    if (!tried.insert(CaseRecord{std::string(planned.property->name), planned.recipe, {}}.id())
-             .second)
-      continue;
-    Oracle oracle;
-    CaseRecord candidate = run(planned, backend, oracle);
-    if (candidate.outcome.verdict() != Verdict::fail) continue;
-    record = std::move(candidate);
-    failing = *next;
-    smaller = failing.shrinks();
-  }
-  return record;
-}
-
-bool is_known(const FuzzResult& result, const CaseRecord& record) {
-  return std::ranges::any_of(result.failures, [&](const FuzzFailure& known) {
-    const CaseRecord& other = known.smallest;
-    return other.property == record.property && other.recipe.profile == record.recipe.profile &&
-           other.recipe.op == record.recipe.op;
-  });
-}
 
 double margin(const CaseRecord& record) { return record.outcome.decisive()->worst().ratio; }
 
-void count(CaseRecord record, const rc::Shrinkable<PlannedCase>& drawn, Backend& backend,
-           FuzzResult& result) {
-  const Verdict verdict = record.outcome.verdict();
-  result.tally.add(verdict);
-  if (verdict == Verdict::skipped) {
-    ++result.skips[record.outcome.skipped];
-  } else if (verdict != Verdict::fail) {
-    if (!result.closest || margin(record) > margin(*result.closest))
-      result.closest = std::move(record);
-  } else if (!is_known(result, record)) {
-    CaseRecord smallest = shrink(drawn, record, backend);
-    if (!is_known(result, smallest)) result.failures.push_back({record.id(), std::move(smallest)});
+// The search on one backend.
+class Search {
+ public:
+  explicit Search(Backend& backend) : backend_(backend) {}
+
+  [[nodiscard]] bool is_done() const { return result.failures.size() >= kMostFailures; }
+
+  void try_case(const rc::Shrinkable<PlannedCase>& drawn, const PlannedCase& planned,
+                Oracle& oracle) {
+    CaseRecord record = run(planned, oracle);
+    const Verdict verdict = record.outcome.verdict();
+    result.tally.add(verdict);
+    if (verdict == Verdict::skipped) {
+      ++result.skips[record.outcome.skipped];
+    } else if (verdict != Verdict::fail) {
+      if (!result.closest || margin(record) > margin(*result.closest))
+        result.closest = std::move(record);
+    } else if (!is_known(record)) {
+      result.failures.push_back({record.id(), shrink(drawn, record)});
+    }
   }
-}
+
+  FuzzResult result;
+
+ private:
+  // A kernel for a few fixed sizes would decline every random case, so those are fitted to it.
+  CaseRecord run(const PlannedCase& planned, Oracle& oracle) {
+    const Recipe& r = planned.recipe;
+    CaseRecord record{std::string(planned.property->name), r,
+                      check(*planned.property, backend_, r, oracle)};
+    int& tries_left =
+        fittings_left_
+            .try_emplace({r.profile, r.op, r.path, r.precision, planned.property}, kFittingTries)
+            .first->second;
+    if (record.outcome.verdict() != Verdict::skipped) tries_left = 0;
+    if (tries_left == 0) return record;
+    const std::vector<CaseRecord> fitted = run_adapted({&record, 1}, backend_, oracle);
+    tries_left = fitted.empty() ? tries_left - 1 : kFittingTries;
+    return fitted.empty() ? record : fitted.front();
+  }
+
+  // Takes the first smaller case that fails too, until there is none.
+  CaseRecord shrink(const rc::Shrinkable<PlannedCase>& failing, CaseRecord record) {
+    const auto deadline = Clock::now() + kTimeToShrink;
+    std::set<std::string> tried = {record.id()};
+    for (auto smaller = failing.shrinks(); Clock::now() < deadline;) {
+      const auto next = smaller.next();
+      if (!next) break;
+      const PlannedCase planned = next->value();
+      if (!tried.insert(case_id(planned)).second) continue;
+      Oracle oracle;
+      CaseRecord candidate = run(planned, oracle);
+      if (candidate.outcome.verdict() != Verdict::fail) continue;
+      record = std::move(candidate);
+      smaller = next->shrinks();
+    }
+    return record;
+  }
+
+  [[nodiscard]] bool is_known(const CaseRecord& record) const {
+    return std::ranges::any_of(result.failures, [&](const FuzzFailure& known) {
+      const CaseRecord& other = known.smallest;
+      return other.property == record.property && other.recipe.profile == record.recipe.profile &&
+             other.recipe.op == record.recipe.op;
+    });
+  }
+
+  Backend& backend_;
+  std::map<std::tuple<const Profile*, Op, Path, Precision, const Property*>, int> fittings_left_;
+};
 
 }  // namespace
 
 std::vector<FuzzResult> fuzz(std::span<Backend* const> backends, const Selection& selection,
                              const FuzzLimits& limits) {
   const rc::Gen<PlannedCase> cases = any_case(selection);
-  std::vector<FuzzResult> results(backends.size());
-  const auto is_done = [](const FuzzResult& result) {
-    return result.failures.size() >= kMostFailures;
-  };
+  std::vector<Search> searches;
+  searches.reserve(backends.size());
+  for (Backend* backend : backends) searches.emplace_back(*backend);
 
   constexpr Index kTicks = 1000;
   Progress progress("fuzzing", kTicks);
   const auto start = Clock::now();
-  for (Index i = 0, ticks = 0; !std::ranges::all_of(results, is_done); ++i) {
+  for (Index i = 0, ticks = 0; !std::ranges::all_of(searches, &Search::is_done); ++i) {
     const double share =
         limits.cases ? static_cast<double>(i) / *limits.cases
                      : std::chrono::duration<double>(Clock::now() - start).count() / limits.seconds;
@@ -92,11 +115,12 @@ std::vector<FuzzResult> fuzz(std::span<Backend* const> backends, const Selection
         cases(rc::Random(combine(selection.seed, i)), rc::kNominalSize);
     const PlannedCase planned = drawn.value();
     Oracle oracle;
-    for (std::size_t b = 0; b < backends.size(); ++b) {
-      if (!is_done(results[b]))
-        count(run(planned, *backends[b], oracle), drawn, *backends[b], results[b]);
+    for (Search& search : searches) {
+      if (!search.is_done()) search.try_case(drawn, planned, oracle);
     }
   }
+  std::vector<FuzzResult> results(searches.size());
+  std::ranges::transform(searches, results.begin(), &Search::result);
   return results;
 }
 

@@ -177,10 +177,6 @@ std::string domain_name(Recipe recipe) {
   return id(recipe);
 }
 
-std::string case_id(const PlannedCase& planned) {
-  return fmt::format("{}/{}", planned.property->name, id(planned.recipe));
-}
-
 }  // namespace
 
 std::vector<CaseRecord> run_adapted(std::span<const CaseRecord> records, Backend& backend,

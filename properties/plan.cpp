@@ -78,6 +78,10 @@ bool is_selected(const Selection& selection, const PlannedCase& planned) {
          selected(selection.paths, r.path) && selected(selection.precisions, r.precision);
 }
 
+std::string case_id(const PlannedCase& planned) {
+  return fmt::format("{}/{}", planned.property->name, id(planned.recipe));
+}
+
 PlannedCase parse_case(std::string_view id) {
   return blaming(fmt::format("case '{}'", id), [&] {
     const std::size_t slash = std::min(id.find('/'), id.size());

@@ -24,7 +24,8 @@ struct PlannedCase {
 // The paths of one case are adjacent.
 std::vector<PlannedCase> plan(const Selection& selection);
 bool is_selected(const Selection& selection, const PlannedCase& planned);
-// From "property/recipe", as reports print it.
+// To and from "property/recipe", as reports print it.
+std::string case_id(const PlannedCase& planned);
 PlannedCase parse_case(std::string_view id);
 
 // The records of each backend, in the order of the plan.
