@@ -3,14 +3,15 @@
 #include <fmt/core.h>
 
 #include "backends/plugin.hpp"
-#include "core/text.hpp"
-#include "fuzz/emulated_backend.hpp"
+#include "core/choose.hpp"
+#include "fuzz/emulated_backward.hpp"
+#include "fuzz/mutants/mutant.hpp"
 #include "reports/terminal.hpp"
 
 namespace mambacheck {
 namespace {
 
-constexpr std::string_view kEmulated = "emulated:";
+constexpr std::string_view kEmulated = "emulated:", kMutant = "mutant:";
 
 void narrow(Selection& selection, const Scope& scope) {
   const auto fill = [](auto& chosen, const std::string& declared, auto parse) {
@@ -31,6 +32,15 @@ std::vector<std::string> names_of(const std::string& implementation) {
   return names;
 }
 
+std::unique_ptr<Backend> open(const std::string& name, const LaunchOptions& launch) {
+  if (name.starts_with(kEmulated))
+    return std::make_unique<EmulatedBackward>(parse_algorithm(name.substr(kEmulated.size())));
+  const auto faulty = mutants();
+  if (name.starts_with(kMutant))
+    return choose("mutant", name.substr(kMutant.size()), faulty, &Mutant::name).backend();
+  return open_backend(name, launch);
+}
+
 }  // namespace
 
 Implementations::Implementations(const Options& options, JsonReport& report)
@@ -38,7 +48,8 @@ Implementations::Implementations(const Options& options, JsonReport& report)
   for (const std::string& name : names_of(options.implementation)) {
     Outcome outcome;
     try {
-      add(name, options.launch);
+      backends.push_back(owned_.emplace_back(open(name, options.launch)).get());
+      names.push_back(name);
       continue;
     } catch (const Declined& declined) {
       outcome.skipped = declined.what();
@@ -51,14 +62,6 @@ Implementations::Implementations(const Options& options, JsonReport& report)
     report.add(name, {{"implementation", name}}, outcome);
   }
   if (backends.size() == 1) narrow(selection, declared_scope(*backends[0]));
-}
-
-void Implementations::add(const std::string& name, const LaunchOptions& launch) {
-  owned_.push_back(name.starts_with(kEmulated) ? std::make_unique<EmulatedBackend>(
-                                                     parse_algorithm(name.substr(kEmulated.size())))
-                                               : open_backend(name, launch));
-  backends.push_back(owned_.back().get());
-  names.push_back(name);
 }
 
 }  // namespace mambacheck

@@ -21,8 +21,6 @@ class Implementations {
   Tally tally;
 
  private:
-  void add(const std::string& name, const LaunchOptions& launch);
-
   std::vector<std::unique_ptr<Backend>> owned_;
 };
 

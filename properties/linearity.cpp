@@ -16,7 +16,7 @@ Outcome linearity(Backend& backend, const Recipe& given, Oracle& oracle) {
   recipe.sizes.resumed = recipe.sizes.skip = false;
   const bool narrow_range = recipe.precision == MC_F16;
   if (narrow_range) recipe.regime = "typical";
-  const double up = narrow_range ? -0x1p5 : -0x1p20, down = narrow_range ? 0x1p-8 : 0x1p-20;
+  const double up = narrow_range ? -0x1p7 : -0x1p20, down = narrow_range ? 0x1p-8 : 0x1p-20;
 
   // What is lost to underflow on the way down is dropped from the start.
   const DType narrow = default_contract(recipe.precision).narrow;

@@ -100,6 +100,23 @@ Solution never_wrap(const Recurrence& given, const CorrectScan& correct) {
   return correct(r);
 }
 
+// The whole turns go back into the angle state, which the profile has reduced.
+void return_unwrapped(const Request& request, Tensors& results) {
+  const Case& c = request.problem;
+  const Sizes& s = c.sizes;
+  edit(request, results, state_angle, [&, sequences = c.sequences()](const Element& e) {
+    const auto [row, begin, end] = sequences[e.at("n")];
+    const Index head = e.at("H"), heads = s.shared_angles ? 1 : s.H;
+    double sum = s.resumed ? c.inputs.at("Input_Angle_State").at(e.flat) : 0;
+    for (Index t = begin; t < end; ++t) {
+      sum += kTurn / 2 * c.inputs.at("DT").at((row * s.H + head) * s.T + t) *
+             std::tanh(c.inputs.at("Angles").at(((row * s.T + t) * heads + head % heads) * s.S +
+                                                e.at("S")));
+    }
+    return e.value + kTurn * std::round((sum - e.value) / kTurn);
+  });
+}
+
 Mutants ranges() {
   return {
       Mutant("mask_multiplied_after_exp", kScalarScans,
@@ -212,7 +229,10 @@ Mutants precisions() {
              {.solve = round_state<DType::bf16, kChunk>}),
       Mutant("operands_in_bf16", kScalarScans + kLayers, {.operands = narrow_operands<8>})
           .models("state-spaces/mamba#1017")
-          .harmless_in({MC_BF16}),
+          .harmless_in({MC_BF16})
+          .survives_in({MC_TF32, MC_F16},
+                       "in a layer, three roundings of 2^-8 hide among the dozens of 2^-11 that "
+                       "are allowed"),
       Mutant("operands_in_tf32", kScalarScans + kLayers, {.operands = narrow_operands<11>})
           .harmless_in({MC_TF32, MC_F16, MC_BF16}),
       Mutant("operands_in_f32", kScalarScans + kLayers, {.operands = narrow_operands<24>})
@@ -281,7 +301,8 @@ Mutants phases() {
                   [](Recurrence& r) {
                     keep_phase(r, [](double sum) { return wrapped(sum, kTurn / 2); });
                   }}),
-      Mutant("phase_never_wrapped", kScans, {.solve = never_wrap})
+      Mutant("phase_never_wrapped", kAuthorsScan,
+             {.solve = never_wrap, .results = return_unwrapped})
           .models("state-spaces/mamba#922")
           .under("drift")
           .live_only(),
