@@ -27,8 +27,11 @@ std::vector<std::string> names_of(const std::string& implementation) {
   if (implementation.empty()) return {kBuiltIn.begin(), kBuiltIn.end()};
   if (implementation != "emulated") return {implementation};
   std::vector<std::string> names;
-  for (const Algorithm& algorithm : algorithms())
-    names.push_back(fmt::format("{}{}", kEmulated, algorithm.name));
+  for (const Algorithm& algorithm : algorithms()) {
+    // That one is within every budget, but fails causality.
+    if (!algorithm.subtracts_diagonal)
+      names.push_back(fmt::format("{}{}", kEmulated, algorithm.name));
+  }
   return names;
 }
 

@@ -1,7 +1,7 @@
 find_package(rapidcheck REQUIRED)
 add_library(mc_fuzz STATIC emulated_adjoint.cpp emulated_backend.cpp emulated_backward.cpp
   emulated_diagonal_scan.cpp emulated_scan.cpp emulation.cpp generators.cpp
-  corpus.cpp fuzzer.cpp kill_matrix.cpp usual_criteria.cpp)
+  corpus.cpp fuzzer.cpp kill_matrix.cpp shrinking.cpp usual_criteria.cpp)
 file(GLOB mutants CONFIGURE_DEPENDS mutants/*.cpp)
 target_sources(mc_fuzz PRIVATE ${mutants})
 # Faults are small and many, and none is hot.

@@ -7,6 +7,7 @@
 #include "core/hash.hpp"
 #include "core/progress.hpp"
 #include "fuzz/generators.hpp"
+#include "fuzz/shrinking.hpp"
 #include "properties/adapt.hpp"
 
 namespace mambacheck {
@@ -27,8 +28,7 @@ class Search {
 
   [[nodiscard]] bool is_done() const { return result.failures.size() >= kMostFailures; }
 
-  void try_case(const rc::Shrinkable<PlannedCase>& drawn, const PlannedCase& planned,
-                Oracle& oracle) {
+  void try_case(const PlannedCase& planned, Oracle& oracle) {
     CaseRecord record = run(planned, oracle);
     const Verdict verdict = record.outcome.verdict();
     result.tally.add(verdict);
@@ -38,7 +38,7 @@ class Search {
       if (!result.closest || margin(record) > margin(*result.closest))
         result.closest = std::move(record);
     } else if (!is_known(record)) {
-      result.failures.push_back({record.id(), shrink(drawn, record)});
+      result.failures.push_back({record.id(), shrink(record)});
     }
   }
 
@@ -61,21 +61,20 @@ class Search {
     return fitted.empty() ? record : fitted.front();
   }
 
-  // Takes the first smaller case that fails too, until there is none.
-  CaseRecord shrink(const rc::Shrinkable<PlannedCase>& failing, CaseRecord record) {
+  // Takes the first simpler case that fails too, until there is none.
+  CaseRecord shrink(CaseRecord record) {
     const auto deadline = Clock::now() + kTimeToShrink;
     std::set<std::string> tried = {record.id()};
-    for (auto smaller = failing.shrinks(); Clock::now() < deadline;) {
-      const auto next = smaller.next();
-      if (!next) break;
-      const PlannedCase planned = next->value();
-      if (!tried.insert(case_id(planned)).second) continue;
+    const auto fails = [&](const PlannedCase& planned) {
+      if (Clock::now() > deadline || !tried.insert(case_id(planned)).second) return false;
       Oracle oracle;
-      CaseRecord candidate = run(planned, oracle);
-      if (candidate.outcome.verdict() != Verdict::fail) continue;
-      record = std::move(candidate);
-      smaller = next->shrinks();
-    }
+      Outcome outcome = check(*planned.property, backend_, planned.recipe, oracle);
+      if (outcome.verdict() != Verdict::fail) return false;
+      record = {record.property, planned.recipe, std::move(outcome)};
+      return true;
+    };
+    rc::shrinkable::findLocalMin(shrinkable({&parse_property(record.property), record.recipe}),
+                                 fails);
     return record;
   }
 
@@ -111,12 +110,11 @@ std::vector<FuzzResult> fuzz(std::span<Backend* const> backends, const Selection
     progress.advance(static_cast<Index>(share * kTicks) - ticks);
     ticks = static_cast<Index>(share * kTicks);
 
-    const rc::Shrinkable<PlannedCase> drawn =
-        cases(rc::Random(combine(selection.seed, i)), rc::kNominalSize);
-    const PlannedCase planned = drawn.value();
+    const PlannedCase planned =
+        cases(rc::Random(combine(selection.seed, i)), rc::kNominalSize).value();
     Oracle oracle;
     for (Search& search : searches) {
-      if (!search.is_done()) search.try_case(drawn, planned, oracle);
+      if (!search.is_done()) search.try_case(planned, oracle);
     }
   }
   std::vector<FuzzResult> results(searches.size());

@@ -104,9 +104,7 @@ rc::Gen<PlannedCase> any_case(const Selection& selection) {
   if (planned->empty()) throw InputError("no case matches these flags");
   const std::vector<Path> paths = or_all(selection.paths, kPaths);
   return rc::gen::exec([=] {
-    const auto index =
-        rc::gen::resize(rc::kNominalSize, rc::gen::inRange<std::size_t>(0, planned->size()));
-    const auto& [property, like] = (*planned)[*rc::gen::noShrink(index)];
+    const auto [property, like] = pick(*planned);
     // Most cases are small, since faults seldom need size and judging takes time in proportion.
     Sizes sizes = pick_sizes(300);
     limit_work(sizes, one_in(64) ? 1 << 21 : one_in(6) ? 1 << 15 : 1 << 11);

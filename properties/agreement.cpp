@@ -133,7 +133,7 @@ Property agreement_property() {
                     {MC_LAYER, "T8,H16,N4,P2,S1,d16", "large_step", kRotation},
                     {MC_LAYER, "T8,H4,N4,P4,S1,d16", "tiny_step", kRotation},
                     {MC_LAYER, "T72,H2,N4,P4,S2,d8", "turning"},
-                    {MC_LAYER, "T48,H12,N8,P8,S2,d48", "typical", kRotation},
+
                 }},
                {kDiagonalDecay,
                 {

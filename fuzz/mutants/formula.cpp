@@ -208,7 +208,10 @@ Mutants around_the_scan() {
              {.results =
                   [](const Request& q, Tensors& t) {
                     edit(q, t, output, [](const Element& e) { return 1.01 * e.value; });
-                  }}),
+                  }})
+          .survives_in({MC_BF16},
+                       "the dense layer's parameters may all be rounded, which moves its gain by "
+                       "nearly as much"),
       Mutant("skip_dropped", kAuthorsScan + kAuthorsLayer,
              {.inputs = [](Case& c) { scale(c, skip, 0); }}),
       Mutant("skip_not_scaled", kAuthorsScan + kAuthorsLayer,
