@@ -1,6 +1,7 @@
 find_package(CLI11 REQUIRED)
-add_executable(mambacheck check.cpp describe.cpp golden.cpp main.cpp run.cpp verify.cpp)
-target_link_libraries(mambacheck PRIVATE mc_diagnosis mc_golden CLI11::CLI11)
+add_executable(mambacheck check.cpp describe.cpp fuzz.cpp golden.cpp implementations.cpp main.cpp
+  mutants.cpp run.cpp verify.cpp)
+target_link_libraries(mambacheck PRIVATE mc_diagnosis mc_fuzz mc_golden CLI11::CLI11)
 target_compile_definitions(mambacheck PRIVATE MAMBACHECK_VERSION="${PROJECT_VERSION}")
 # Nothing here is hot, and CLI11 is slow to optimise.
 target_compile_options(mambacheck PRIVATE -O1)

@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "backends/open.hpp"
+#include "fuzz/fuzzer.hpp"
 #include "golden/case_file.hpp"
 #include "golden/golden_set.hpp"
 #include "golden/set_writer.hpp"
@@ -37,6 +38,10 @@ struct Options {
   std::string size_words;
   std::vector<std::string> shapes;
   bool as_json = false;
+  std::optional<std::string> corpus;
+  FuzzLimits fuzz_limits;
+  std::vector<std::string> mutants;
+  bool kills_only = false;
   std::optional<int> bits;
   reference::FormName form = reference::FormName::complex;
 };
@@ -44,6 +49,9 @@ struct Options {
 // Each throws InputError.
 Exit check_command(const Options& options, ProgressDisplay& display);
 Exit verify_command(const Options& options, ProgressDisplay& display);
+Exit fuzz_command(const Options& options, ProgressDisplay& display);
+Exit replay_command(const Options& options, ProgressDisplay& display);
+Exit mutants_command(const Options& options, ProgressDisplay& display);
 Exit run_command(const Options& options, ProgressDisplay& display);
 Exit golden_compute_command(const Options& options, ProgressDisplay& display);
 Exit golden_write_command(const Options& options, ProgressDisplay& display);

@@ -1,7 +1,10 @@
+#include <malloc.h>
+
 #include <CLI/CLI.hpp>
 
 #include "cli/commands.hpp"
 #include "core/choose.hpp"
+#include "fuzz/corpus.hpp"
 
 namespace mambacheck {
 namespace {
@@ -28,6 +31,8 @@ class Parser {
     add_verify();
     add_run();
     add_golden();
+    add_fuzz();
+    add_mutants();
     add_descriptions();
   }
 
@@ -150,21 +155,74 @@ class Parser {
         add_command(app_, "properties", "Lists the properties that apply", properties_command));
   }
 
+  void add_properties(CLI::App* app) {
+    add_list(app, "--path", options_.selection.paths, parse_path, kPathNames);
+    Texts names;
+    for (const Property& property : properties()) names.emplace_back(property.name);
+    add_list(
+        app, "--property", options_.selection.properties,
+        [](const std::string& text) { return &parse_property(text); }, join(names).c_str());
+  }
+
+  void add_corpus(CLI::App* app, const char* help) {
+    app->add_option_function<std::string>(
+        "--corpus", [this](const std::string& path) { options_.corpus = path; },
+        fmt::format("{}. Default: {}", help, kDefaultCorpus));
+  }
+
+  void add_fuzz() {
+    CLI::App* app = add_command(
+        app_, "fuzz", "Searches random cases, and shrinks and saves failures", fuzz_command);
+    app->add_option("IMPL", options_.implementation,
+                    fmt::format("{}. Default: the built-in kernels", kImplementation));
+    CLI::Option* time =
+        app->add_option("--time", options_.fuzz_limits.seconds, "In seconds. Default: 60")
+            ->check(CLI::Range(1e-3, 1e7));
+    app->add_option_function<Index>(
+           "--cases", [this](Index count) { options_.fuzz_limits.cases = count; },
+           "So many, however long they take")
+        ->check(CLI::Range(Index{1}, Index{1} << 40))
+        ->excludes(time);
+    add_selection(app);
+    add_properties(app);
+    add_corpus(app, "The folder to save failures to");
+    add_launch(app);
+    add_report(app);
+
+    CLI::App* replay = add_command(app_, "replay", "Runs saved cases again", replay_command);
+    replay
+        ->add_option("FILE", options_.files,
+                     "An IMPL if you like, then files that fuzz saved, or folders of them")
+        ->required();
+    add_launch(replay);
+    add_report(replay);
+  }
+
+  void add_mutants() {
+    CLI::App* app = add_command(app_, "mutants", "Shows which check catches which seeded fault",
+                                mutants_command);
+    app->add_option("NAME", options_.mutants, "Only these mutants");
+    add_selection(app);
+    add_properties(app);
+    app->add_flag("--kills-only", options_.kills_only, "Leaves out the usual criteria");
+    app->add_flag("-v,--verbose", options_.verbose, "Shows the case that catches each");
+  }
+
   void add_check() {
     CLI::App* app =
         add_command(app_, "check", "Checks every property, on every path", check_command);
     app->add_option("IMPL", options_.implementation,
                     fmt::format("{}. Default: the built-in kernels", kImplementation));
     add_selection(app);
-    add_list(app, "--path", options_.selection.paths, parse_path, kPathNames);
-    add_list(
-        app, "--property", options_.selection.properties,
-        [](const std::string& text) { return &parse_property(text); },
-        "reference, causality, streaming, orthogonality, two-tap, bcnorm or layout");
+    add_properties(app);
+    app->add_flag("--full", options_.selection.full,
+                  "Adds the long cases, such as 100,000 single steps");
+    add_corpus(app, "Saved cases to run as well");
     CLI::Option* by_id = app->add_option("--case", options_.case_ids,
                                          "Runs only the case with this id, at any sizes")
                              ->allow_extra_args(false);
-    for (const char* other : {"--profile", "--op", "--precision", "--path", "--property", "--seed"})
+    for (const char* other : {"--profile", "--op", "--precision", "--path", "--property", "--seed",
+                              "--full", "--corpus"})
       by_id->excludes(other);
     app->add_flag("-v,--verbose", options_.verbose, "Shows every case");
     add_launch(app);
@@ -297,6 +355,10 @@ void print_error(std::string_view message, ProgressDisplay& display) {
 
 int main(int argc, char** argv) {
   using namespace mambacheck;
+  // Budgets free and take large vectors all the time, and each return to the system costs page
+  // faults.
+  mallopt(M_TRIM_THRESHOLD, 256 << 20);
+  mallopt(M_MMAP_THRESHOLD, 32 << 20);
   ProgressDisplay display;
   Exit status = Exit::bad_input;
   try {

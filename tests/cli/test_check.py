@@ -51,6 +51,9 @@ def test_a_failure_can_be_run_again_by_its_id():
         ("opaque", 0, r"streaming +step +[1-9]"),
         ("stateless", 0, r"skipped \(\d+ cases\): keeps no state"),
         ("writes_nothing", 1, r"got -?nan"),
+        ("overruns", 1, r"wrote outside the tensor 'out' .*, from 1 after its last element"),
+        ("scribbles", 1, r"changed the input 'x'"),
+        ("overreads", 0, r"streaming +step +[1-9]"),
         ("errs", 1, r"the implementation reported: out of \?\[31mluck"),
         ("absurd_contract", 1, r"operand_roundoff is 2\^-1"),
         ("future_abi", 2, r"ABI version 99"),
@@ -61,6 +64,12 @@ def test_a_failure_can_be_run_again_by_its_id():
 def test_an_odd_plugin(quirk, status, expected):
     flags = [*DENSE_F64, "--property", "streaming,two-tap"]
     assert re.search(expected, mambacheck("check", QUIRKY, *flags, status=status, QUIRK=quirk))
+
+
+def test_a_read_past_the_end_is_found_though_the_results_are_right():
+    flags = [*DENSE_F64, "--property", "layout"]
+    printed = mambacheck("check", QUIRKY, *flags, status=1, QUIRK="overreads")
+    assert "with tensors that end at a protected page" in printed
 
 
 @pytest.mark.parametrize(("quirk", "status"), [("declines", 3), ("unavailable", 3)])

@@ -87,9 +87,19 @@ mc_status supports(void* context, const mc_call* call, mc_traits* traits, mc_mes
   return wrapped->supports(context, forwarded.get(), traits, why);
 }
 
+double* end_of(const DLTensor& compact) {
+  std::int64_t count = 1;
+  for (int axis = 0; axis < compact.ndim; ++axis) count *= compact.shape[axis];
+  return static_cast<double*>(compact.data) + count;
+}
+
 mc_status run(void* context, const mc_call* call, mc_message* why) {
   if (quirk("errs")) return say(why, MC_FAILED, "out of \033[31mluck");
   if (quirk("writes_nothing")) return MC_OK;
+  if (quirk("overreads"))
+    static_cast<void>(*static_cast<volatile double*>(end_of(call->inputs[0].view) + 1));
+  if (quirk("overruns")) *end_of(call->outputs[0].view) = 0;
+  if (quirk("scribbles")) end_of(call->inputs[0].view)[-1] = 0;
   return wrapped->run(context, Forwarded(*call).get(), why);
 }
 
