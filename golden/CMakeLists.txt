@@ -9,6 +9,6 @@ add_library(mc_golden STATIC
 target_include_directories(mc_golden SYSTEM PRIVATE ${MINIZIP_INCLUDE_DIR} ${MD_INCLUDE_DIR})
 target_link_libraries(mc_golden
   PUBLIC mc_properties
-  PRIVATE nlohmann_json::nlohmann_json ${MINIZIP_LIBRARY} ${MD_LIBRARY})
+  PRIVATE mc_fuzz nlohmann_json::nlohmann_json ${MINIZIP_LIBRARY} ${MD_LIBRARY})
 # Nothing here is hot.
 target_compile_options(mc_golden PRIVATE -O1)

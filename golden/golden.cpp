@@ -1,5 +1,6 @@
 #include "golden/golden.hpp"
 
+#include "fuzz/kill_matrix.hpp"
 #include "golden/intermediates.hpp"
 #include "properties/judge.hpp"
 
@@ -45,6 +46,10 @@ Golden make_golden(const Case& problem, Path path, const Contract& contract,
     add_results(expectation, golden);
     const Outcome against_itself{.findings = judge(expectation, archive.tensors)};
     golden.conclusive = golden.conclusive && against_itself.verdict() == Verdict::pass;
+    if (!contents.catches || !golden.conclusive) continue;
+    if (!golden.catches) golden.catches.emplace();
+    for (std::string& name : faults_caught(pass, expectation))
+      golden.catches->insert(std::move(name));
   }
   if (contents.intermediates) add_intermediates(problem, archive.tensors, golden.layout);
   return golden;

@@ -97,7 +97,7 @@ ManifestCase parse_case(const std::string& name, const Json& entry, bool ours) {
       text_map(entry, "metadata"),
       {},
       text_map(entry, "sha256"),
-      optional_field<std::vector<std::string>>(entry, "catches", is_texts, "a list of strings")};
+      optional_field<std::set<std::string>>(entry, "catches", is_texts, "a list of strings")};
   for (const auto& item : field(entry, "tensors", is_object, "an object").items()) {
     listed.tensors.push_back(blaming(fmt::format("tensor '{}'", item.key()),
                                      [&] { return parse_tensor(item.key(), item.value()); }));

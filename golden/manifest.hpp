@@ -3,6 +3,7 @@
 #pragma once
 
 #include <optional>
+#include <set>
 
 #include "core/safetensors.hpp"
 
@@ -26,7 +27,7 @@ struct ManifestCase {
   Metadata metadata;
   std::vector<ManifestTensor> tensors;
   Metadata sha256;  // by file
-  std::optional<std::vector<std::string>> catches;
+  std::optional<std::set<std::string>> catches;
 };
 
 struct Manifest {

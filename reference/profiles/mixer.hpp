@@ -77,6 +77,7 @@ class Mixer {
     }
     a_.accumulate(in.step, 4);  // an exp that works in base 2 multiplies its argument
     in.step = layers_.softplus_of(std::move(in.step));
+    a_.show("x", in.x), a_.show("B", in.B), a_.show("C", in.C), a_.show("dt", in.step);
   }
 
   // D for each channel, [H*P].
@@ -87,6 +88,7 @@ class Mixer {
 
   // (y + D x) silu(z)
   [[nodiscard]] Vector read_out(Vector y, const MixerOperands<Real>& in) const {
+    a_.show("y", y);
     a_.store(y);
     if (!in.D.empty()) {
       Vector skip = in.x;
@@ -96,6 +98,7 @@ class Mixer {
       a_.store(y);
     }
     if (!in.z.empty()) layers_.gate(y, in.z);
+    a_.show("gated", y);
     return y;
   }
 
