@@ -13,3 +13,5 @@ file(CONFIGURE OUTPUT corpus.json.inc CONTENT "R\"json(@corpus@)json\"" @ONLY)
 target_include_directories(mc_fuzz PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(mc_fuzz PRIVATE nlohmann_json::nlohmann_json)
 target_link_libraries(mc_fuzz PUBLIC mc_properties rapidcheck)
+# GCC 12 misreads RapidCheck's Maybe.
+set_source_files_properties(fuzzer.cpp PROPERTIES COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)

@@ -3,6 +3,8 @@
 // from 1, where a clamp or a flush shows.
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "properties/generate.hpp"
 #include "properties/relation.hpp"
 
@@ -14,6 +16,7 @@ using enum Quantity;
 Outcome linearity(Backend& backend, const Recipe& given, Oracle& oracle) {
   Recipe recipe = given;
   recipe.sizes.resumed = recipe.sizes.skip = false;
+  recipe.sizes.T = std::max<Index>(recipe.sizes.T, 1);
   const bool narrow_range = recipe.precision == MC_F16;
   if (narrow_range) recipe.regime = "typical";
   const double up = narrow_range ? -0x1p7 : -0x1p20, down = narrow_range ? 0x1p-8 : 0x1p-20;

@@ -23,7 +23,7 @@ Case one_rank(const Case& whole, Index reading, Index writing) {
 Outcome rank_sum(Backend& backend, const Recipe& given, Oracle& oracle) {
   Recipe recipe = given;
   Sizes& s = recipe.sizes;
-  s.R = std::clamp<Index>(s.R, 2, 4), s.resumed = s.skip = false;
+  s.T = std::max<Index>(s.T, 1), s.R = std::clamp<Index>(s.R, 2, 4), s.resumed = s.skip = false;
   s = recipe.profile->fit(MC_SCAN, s);
   const Case problem = generate(recipe);
   const Measured whole = measure(backend, problem, recipe.path, oracle);
