@@ -144,7 +144,24 @@ class Plugin final : public Backend {
     Index opaque_bytes;
   };
 
-  [[nodiscard]] Declaration declaration(const Request& request) const {
+  // All that supports() can see of a call on compact tensors.
+  using Question = std::tuple<const Profile*, Op, Precision, Sizes, double, Path, bool,
+                              std::vector<std::pair<DType, Index>>>;
+
+  // Steps ask the same many thousand times.
+  Declaration declaration(const Request& request) {
+    if (request.placement != Placement::compact) return ask(request);
+    const Case& c = request.problem;
+    Question question{c.profile, c.op,         c.precision,        c.sizes,
+                      c.eps,     request.path, request.with_state, {}};
+    for (const auto& input : c.inputs)
+      std::get<7>(question).emplace_back(input.second.type(), input.second.size());
+    if (!last_answer_ || last_answer_->first != question)
+      last_answer_ = {std::move(question), ask(request)};
+    return last_answer_->second;
+  }
+
+  [[nodiscard]] Declaration ask(const Request& request) const {
     if (request.problem.sizes.gradients && backend_.backward == nullptr)
       throw Declined(kNoBackward);
     Contract contract = default_contract(request.problem.precision);
@@ -166,6 +183,7 @@ class Plugin final : public Backend {
   mc_backend backend_;
   std::unique_ptr<Memory> memory_;
   std::map<std::string, StagingBuffer> inputs_, outputs_;
+  std::optional<std::pair<Question, Declaration>> last_answer_;
 };
 
 std::filesystem::path built_in_path(std::string_view name) {

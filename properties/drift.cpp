@@ -8,7 +8,6 @@
 #include "backends/execute.hpp"
 #include "properties/comparison.hpp"
 #include "properties/generate.hpp"
-#include "properties/impulse_response.hpp"
 #include "properties/relation.hpp"
 
 namespace mambacheck {
@@ -33,7 +32,7 @@ Case steady_rotation(const Recipe& recipe) {
                      });
 }
 
-Outcome drift(Backend& backend, const Recipe& given, Oracle& /*oracle*/) {
+Outcome drift(Backend& backend, const Recipe& given, Oracle& oracle) {
   Recipe recipe = given;
   recipe.sizes.members = 0, recipe.sizes.resumed = recipe.sizes.gate = recipe.sizes.skip = false;
   recipe.regime = "steady";
@@ -44,7 +43,7 @@ Outcome drift(Backend& backend, const Recipe& given, Oracle& /*oracle*/) {
   Outcome outcome{.contract = changed_terms(run.contract)};
   if (out.size() == 0) return outcome;
 
-  const reference::Expectation expectation = expect_impulse_response(problem, run.contract);
+  const reference::Expectation& expectation = oracle.expect_impulse(problem, run.contract);
   const reference::Limits limits(expectation.out(), run.contract, out.type());
   // The output crosses zero slowly, and is no less tested there.
   double amplitude = 0;

@@ -17,9 +17,14 @@ class Oracle {
 
   // Valid until forget().
   const reference::Expectation& expect(const Case& problem, const Contract& contract);
+  // The same for expect_impulse_response().
+  const reference::Expectation& expect_impulse(const Case& problem, const Contract& contract);
   void forget() { known_.clear(); }
 
  private:
+  const reference::Expectation& remember(std::string_view kind, const Case& problem,
+                                         const Contract& contract,
+                                         const std::function<reference::Expectation()>& work_out);
   std::optional<int> bits_;
   reference::FormName form_;
   std::map<std::string, reference::Expectation> known_;

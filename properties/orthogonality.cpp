@@ -6,7 +6,6 @@
 
 #include "backends/execute.hpp"
 #include "properties/generate.hpp"
-#include "properties/impulse_response.hpp"
 #include "properties/judge.hpp"
 #include "properties/property.hpp"
 
@@ -45,13 +44,13 @@ Case free_rotation(Recipe recipe) {
 
 // The same case with no angles gives each pair's length, and a budget in which the phase has no
 // part.
-Finding judge_length(Case problem, Contract contract, const Tensor& out) {
+Finding judge_length(Case problem, Contract contract, const Tensor& out, Oracle& oracle) {
   for (const TensorSpec& spec : problem.layout()) {
     if (spec.quantity != angle && spec.quantity != angle_logit) continue;
     problem.inputs.at(spec.name) = Tensor(problem.inputs.at(spec.name).type(), spec.shape());
   }
   contract.phase_error = 0;
-  const reference::Expectation still = expect_impulse_response(problem, contract);
+  const reference::Expectation& still = oracle.expect_impulse(problem, contract);
   const reference::Limits limits(still.out(), contract, out.type());
   const Index half = out.size() / 2;
   return compare(still.out().spec, "length", half, [&](Index i) {
@@ -62,14 +61,14 @@ Finding judge_length(Case problem, Contract contract, const Tensor& out) {
   });
 }
 
-Outcome orthogonality(Backend& backend, const Recipe& recipe, Oracle& /*oracle*/) {
+Outcome orthogonality(Backend& backend, const Recipe& recipe, Oracle& oracle) {
   const Case problem = free_rotation(recipe);
   const auto [results, contract] = execute(backend, problem, recipe.path);
   Outcome outcome{.contract = changed_terms(contract)};
   if (problem.sizes.T == 0) return outcome;
-  outcome.add({judge_length(problem, contract, results.at("out"))},
+  outcome.add({judge_length(problem, contract, results.at("out"), oracle)},
               "a pair did not keep its length");
-  outcome.add(judge(expect_impulse_response(problem, contract), results),
+  outcome.add(judge(oracle.expect_impulse(problem, contract), results),
               "the pairs keep their length, but do not turn by the sum of their angles");
   return outcome;
 }

@@ -6,7 +6,6 @@
 #include "backends/execute.hpp"
 #include "properties/comparison.hpp"
 #include "properties/generate.hpp"
-#include "properties/impulse_response.hpp"
 #include "properties/relation.hpp"
 
 namespace mambacheck {
@@ -50,7 +49,7 @@ Case parity_machine(Recipe recipe, const Random& bits) {
       });
 }
 
-Outcome parity(Backend& backend, const Recipe& recipe, Oracle& /*oracle*/) {
+Outcome parity(Backend& backend, const Recipe& recipe, Oracle& oracle) {
   const Random bits = Random(recipe.seed)["bits"];
   const Case problem = parity_machine(recipe, bits);
   const Execution run = execute(backend, problem, recipe.path);
@@ -58,7 +57,7 @@ Outcome parity(Backend& backend, const Recipe& recipe, Oracle& /*oracle*/) {
   Outcome outcome{.contract = changed_terms(run.contract)};
   if (out.size() == 0) return outcome;
 
-  const reference::Expectation expectation = expect_impulse_response(problem, run.contract);
+  const reference::Expectation& expectation = oracle.expect_impulse(problem, run.contract);
   const TensorSpec& spec = expectation.out().spec;
   const reference::Limits limits(expectation.out(), run.contract, out.type());
   const Index token_stride = problem.sizes.H * problem.sizes.P;

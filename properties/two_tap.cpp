@@ -4,7 +4,6 @@
 
 #include "backends/execute.hpp"
 #include "properties/generate.hpp"
-#include "properties/impulse_response.hpp"
 #include "properties/judge.hpp"
 #include "properties/property.hpp"
 
@@ -17,8 +16,8 @@ constexpr std::array kPhases = {"an output moved before its impulse",
                                 "both taps are right, but the later decay or rotation is not"};
 
 void judge_taps(const Case& problem, const Execution& execution, const std::string& how,
-                Outcome& outcome) {
-  const reference::Expectation expectation = expect_impulse_response(problem, execution.contract);
+                Oracle& oracle, Outcome& outcome) {
+  const reference::Expectation& expectation = oracle.expect_impulse(problem, execution.contract);
   const reference::ExpectedTensor& expected = expectation.out();
   const Tensor& out = execution.results.at("out");
   std::vector<Finding> findings = judge(expectation, execution.results);
@@ -38,7 +37,7 @@ void judge_taps(const Case& problem, const Execution& execution, const std::stri
   outcome.add(findings, kPhases.at(earliest) + how);
 }
 
-Outcome two_tap(Backend& backend, const Recipe& given, Oracle& /*oracle*/) {
+Outcome two_tap(Backend& backend, const Recipe& given, Oracle& oracle) {
   Recipe recipe = given;
   recipe.sizes.members = 0;
   recipe.sizes.resumed = false;
@@ -48,12 +47,12 @@ Outcome two_tap(Backend& backend, const Recipe& given, Oracle& /*oracle*/) {
 
   Outcome outcome;
   const Path path = recipe.path;
-  judge_taps(problem, execute(backend, problem, path), "", outcome);
+  judge_taps(problem, execute(backend, problem, path), "", oracle, outcome);
   if (path == MC_STEP) return outcome;
   try {
     // The calls end just after the impulses at tokens 0, 15 and 63.
     judge_taps(problem, execute(backend, problem, {{path, 1}, {path, 15}, {path, 48}, {path, 0}}),
-               ", when a call ends between the taps", outcome);
+               ", when a call ends between the taps", oracle, outcome);
   } catch (const Declined& declined) {
     outcome.notes.push_back(std::string("not checked across calls: ") + declined.what());
   }

@@ -5,6 +5,8 @@
 // It shares no code with the parallel form.
 #pragma once
 
+#include <algorithm>
+
 #include "core/progress.hpp"
 #include "reference/numbers/math.hpp"
 #include "reference/numbers/vectorised.hpp"
@@ -16,18 +18,35 @@ template <class Real>
 class ComplexForm {
  public:
   explicit ComplexForm(const Recurrence<Real>& r)
-      : r_(r), h_(r.h), write_(r.write), cosine_(r.S), sine_(r.S), turn_(r.S) {}
+      : r_(r), h_(r.h), write_(r.write), tokens_(std::min(kBlock, r.T)), turn_(r.S) {
+    for (Token& token : tokens_) token.cosine.resize(r.S), token.sine.resize(r.S);
+  }
 
   Solution<Real> solve(Progress& progress) && {
     std::vector<Real> y(r_.x.size());
-    for (Index t = 0; t < r_.T; ++t) {
-      vectorised<Real>([&] { token(t, &y[t * r_.R * r_.P]); });
-      progress.advance();
+    for (Index first = 0; first < r_.T; first += kBlock) {
+      const Index count = std::min(kBlock, r_.T - first);
+      vectorised<Real>([&] {
+        for (Index i = 0; i < count; ++i) prepare(first + i, tokens_[i]);
+        for (Index k = 0; k < r_.N / 2; ++k) {
+          for (Index t = first; t < first + count; ++t)
+            advance(k, t, tokens_[t - first], &y[t * r_.R * r_.P]);
+        }
+      });
+      progress.advance(count);
     }
     return {std::move(y), std::move(h_), std::move(turn_)};
   }
 
  private:
+  // Pairs do not mix, so each goes through so many tokens in a row, and stays in the first cache.
+  static constexpr Index kBlock = 16;
+
+  struct Token {
+    Real alpha, beta, gamma;
+    std::vector<Real> cosine, sine;
+  };
+
   // P complex numbers. The operations work in place, as a temporary costs MPFR an allocation.
   struct Row {
     Real* re;
@@ -93,33 +112,35 @@ class ComplexForm {
     }
   }
 
-  void token(Index t, Real* y) {
-    const Real alpha = Math<Real>::exp(r_.adt[t]);
-    const Real beta = r_.one_minus_lam[t] * r_.dt[t] * alpha;
-    const Real gamma = r_.lam[t] * r_.dt[t];
-    rotations(r_.phi.data() + t * r_.S, sine_.data(), cosine_.data(), turn_.data());
+  void prepare(Index t, Token& token) {
+    token.alpha = Math<Real>::exp(r_.adt[t]);
+    token.beta = r_.one_minus_lam[t] * r_.dt[t] * token.alpha;
+    token.gamma = r_.lam[t] * r_.dt[t];
+    rotations(r_.phi.data() + t * r_.S, token.sine.data(), token.cosine.data(), turn_.data());
+  }
 
-    for (Index k = 0; k < r_.N / 2; ++k) {
-      const Row h = pair(h_, k), write = pair(write_, k);
-      h.blend(alpha, beta, write);
-      if (k < r_.S) h.multiply(cosine_[k], sine_[k]);
+  // Takes pair k over token t.
+  void advance(Index k, Index t, const Token& token, Real* y) {
+    const Row h = pair(h_, k), write = pair(write_, k);
+    h.blend(token.alpha, token.beta, write);
+    if (k < r_.S) h.multiply(token.cosine[k], token.sine[k]);
 
-      for (Index rank = 0; rank < r_.R; ++rank) {
-        const Real *b = &r_.B[(t * r_.R + rank) * r_.N + 2 * k],
-                   *x = &r_.x[(t * r_.R + rank) * r_.P];
-        rank == 0 ? write.assign(b[0], b[1], x) : write.add(b[0], b[1], x);
-      }
-      h.add(gamma, write);
+    for (Index rank = 0; rank < r_.R; ++rank) {
+      const Real *b = &r_.B[(t * r_.R + rank) * r_.N + 2 * k], *x = &r_.x[(t * r_.R + rank) * r_.P];
+      rank == 0 ? write.assign(b[0], b[1], x) : write.add(b[0], b[1], x);
+    }
+    h.add(token.gamma, write);
 
-      for (Index rank = 0; rank < r_.R; ++rank) {
-        const Real* c = &r_.C[(t * r_.R + rank) * r_.N + 2 * k];
-        h.project(c[0], c[1], y + rank * r_.P);
-      }
+    for (Index rank = 0; rank < r_.R; ++rank) {
+      const Real* c = &r_.C[(t * r_.R + rank) * r_.N + 2 * k];
+      h.project(c[0], c[1], y + rank * r_.P);
     }
   }
 
   const Recurrence<Real>& r_;
-  std::vector<Real> h_, write_, cosine_, sine_, turn_;
+  std::vector<Real> h_, write_;
+  std::vector<Token> tokens_;
+  std::vector<Real> turn_;
 };
 
 }  // namespace mambacheck::reference

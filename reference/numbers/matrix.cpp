@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <cstring>
 #include <numeric>
 
 namespace mambacheck::reference {
@@ -23,7 +24,7 @@ struct Product {
     if (triangle.which == Triangle::left) last = std::min(last, diagonal_end);
     double sums[kRows][kColumns];
     for (int i = 0; i < kRows; ++i)
-      std::copy_n(c + (row + i) * columns + column, kColumns, sums[i]);
+      std::memcpy(sums[i], c + (row + i) * columns + column, sizeof sums[i]);
     for (Index k = first; k < last; ++k) {
 #pragma GCC unroll 4
       for (int i = 0; i < kRows; ++i) {
@@ -35,7 +36,7 @@ struct Product {
       }
     }
     for (int i = 0; i < kRows; ++i)
-      std::copy_n(sums[i], kColumns, c + (row + i) * columns + column);
+      std::memcpy(c + (row + i) * columns + column, sums[i], sizeof sums[i]);
   }
 
   // Does as many strips of this width as fit, and returns the next column.
