@@ -43,8 +43,10 @@ Exit golden_compute_command(const Options& options, ProgressDisplay& display) {
 Exit golden_write_command(const Options& options, ProgressDisplay& display) {
   Selection selection = options.selection;
   if (selection.precisions.empty()) selection.precisions = {MC_F32};
+  SetRequest request = options.set;
+  request.in_out = wants_in_out(options.metadata);
   const GoldenSet set =
-      options.case_ids.empty() ? golden_set(selection, options.set) : golden_set(options.case_ids);
+      options.case_ids.empty() ? golden_set(selection, request) : golden_set(options.case_ids);
   const std::string left_out = "these cannot have the sizes asked for: " + join(set.left_out);
   if (set.by_name.empty()) throw InputError("no golden case fits; {}", left_out);
   if (!set.left_out.empty()) display.print("left out, as " + left_out + "\n");
@@ -56,9 +58,11 @@ Exit golden_write_command(const Options& options, ProgressDisplay& display) {
   Progress progress("cases", std::ssize(names));
   Index written = 0;
   for (const auto& [case_name, recipe] : set.by_name) {
+    Metadata metadata = options.metadata;
+    metadata["case"] = id(recipe);
     const Golden golden =
         make_golden(generate(recipe), recipe.path, default_contract(recipe.precision),
-                    method_of(options), {{"case", id(recipe)}}, contents);
+                    method_of(options), metadata, contents);
     if (golden.conclusive) {
       writer.add(case_name, golden);
       ++written;

@@ -120,7 +120,15 @@ class Parser {
         ->required();
     app->add_option("-o,--output", options_.output, "The file to write")->required();
     app->add_flag("--force", options_.force, "Replaces a file that mambacheck did not write");
+    add_layout(app, "Default: that of FILE");
     add_metadata(app);
+  }
+
+  void add_layout(CLI::App* app, const char* fallback) {
+    app->add_option_function<std::string>(
+           "--layout", [this](const std::string& text) { options_.metadata["layout"] = text; },
+           fmt::format("Writes a mamba1 layer's weights [out, in], or [in, out]. {}", fallback))
+        ->check(CLI::IsMember({"usual", "in-out"}));
   }
 
   void add_launch(CLI::App* app) {
@@ -298,6 +306,7 @@ class Parser {
     write->add_flag("--force", options_.force, "Replaces files that mambacheck did not write");
     add_selection(write);
     add_set_contents(write);
+    add_layout(write, "Default: usual");
     add_method(write, "128");
     CLI::Option* by_id =
         write->add_option("--case", options_.case_ids, "Writes only the case with this id")

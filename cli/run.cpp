@@ -1,6 +1,7 @@
 #include "backends/execute.hpp"
 #include "cli/commands.hpp"
 #include "core/error.hpp"
+#include "core/profiles/in_out.hpp"
 #include "core/text.hpp"
 #include "golden/case_file.hpp"
 #include "golden/output_file.hpp"
@@ -31,6 +32,8 @@ Exit run_command(const Options& options, ProgressDisplay& display) {
   blaming(options.input, [&] {
     reference::require_memory(16 * reference::result_count(file.problem), "the run");
   });
+  const bool in_out = wants_in_out(file.metadata);
+  if (in_out) blaming(options.input, [&] { require_in_out(file.problem); });
   const OutputFile output(options.output, options.force);
   const Path path = file.path.value_or(MC_PARALLEL);
   try {
@@ -41,6 +44,7 @@ Exit run_command(const Options& options, ProgressDisplay& display) {
     Archive archive = archive_of(file.problem, path, contract, file.metadata);
     archive.metadata["implementation"] = backend->describe();
     archive.tensors.merge(results);
+    if (in_out) archive.tensors = to_in_out(archive.tensors);
     output.write(std::move(archive));
     print_unused(file, display);
     if (!no_gradients.empty())

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "core/error.hpp"
+#include "core/profiles/in_out.hpp"
 #include "core/text.hpp"
 #include "golden/formats/archive.hpp"
 #include "golden/intermediates.hpp"
@@ -100,6 +101,13 @@ CaseFile interpret(Archive archive, const Metadata& flags, PrecisionFrom precisi
   strip_prefix(archive.tensors, prefix ? *prefix : find_prefix(archive.tensors));
   metadata.erase("prefix");
 
+  if (is_in_out(archive.tensors) &&
+      metadata.try_emplace("profile", "mamba1").first->second == "mamba1") {
+    archive.tensors = blaming(fmt::format("in the layout {}", kInOutLayout),
+                              [&] { return from_in_out(std::move(archive.tensors)); });
+    if (!flags.contains("layout")) metadata["layout"] = kInOutLayout;
+  }
+
   const Profile& profile = parse_profile(required(metadata, "profile", "mamba3"));
   const Op op = parse_op(
       lookup(metadata, "op").value_or(archive.tensors.contains("input") ? "layer" : "scan"));
@@ -134,7 +142,10 @@ CaseFile read_case_file(const std::filesystem::path& path, const Metadata& flags
                  [&] { return interpret(read_archive(path), flags, precision_from); });
 }
 
+bool wants_in_out(const Metadata& metadata) { return lookup(metadata, "layout") == kInOutLayout; }
+
 Archive archive_of(const Case& problem, Path path, const Contract& contract, Metadata metadata) {
+  if (wants_in_out(metadata)) require_in_out(problem);
   // These describe the results that the file had.
   for (const char* key : {"contract", "implementation", "bits", "format_version", "checksum"})
     metadata.erase(key);

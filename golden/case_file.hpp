@@ -36,4 +36,7 @@ CaseFile read_case_file(const std::filesystem::path& path, const Metadata& flags
 Archive archive_of(const Case& problem, Path path, const Contract& contract,
                    Metadata metadata = {});
 
+// Whether the metadata asks for tensors to be written in the layout of core/profiles/in_out.hpp.
+bool wants_in_out(const Metadata& metadata);
+
 }  // namespace mambacheck

@@ -1,5 +1,6 @@
 #include "golden/golden.hpp"
 
+#include "core/profiles/in_out.hpp"
 #include "fuzz/kill_matrix.hpp"
 #include "golden/intermediates.hpp"
 #include "properties/judge.hpp"
@@ -52,6 +53,10 @@ Golden make_golden(const Case& problem, Path path, const Contract& contract,
       golden.catches->insert(std::move(name));
   }
   if (contents.intermediates) add_intermediates(problem, archive.tensors, golden.layout);
+  if (wants_in_out(archive.metadata)) {
+    archive.tensors = to_in_out(archive.tensors);
+    for (TensorSpec& spec : golden.layout) spec = to_in_out(spec);
+  }
   return golden;
 }
 

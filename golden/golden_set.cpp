@@ -23,6 +23,10 @@ Sizes resized(const Recipe& recipe, const std::vector<WantedSize>& wanted) {
     return std::ranges::count(wanted, letter, &WantedSize::letter) > 0;
   };
   Sizes s = overridden(recipe.sizes, wanted);
+  if (given('d') && recipe.op == MC_LAYER && recipe.profile->has(kDiagonalDecay)) {
+    if (!given('H')) s.H = 2 * s.d;
+    if (!given('r')) s.step_rank = 0;
+  }
   if (!given('H')) s.H = std::lcm(s.H, std::max<Index>(s.G, 1));
   if (!given('G')) s.G = std::gcd(s.G, s.H);
   if (given('N') && !given('S')) s.S = s.N / 4;
@@ -55,13 +59,17 @@ GoldenSet golden_set(Selection selection, const SetRequest& request) {
   selection.properties = {&parse_property("reference")};
   if (request.gradients) selection.properties.push_back(&parse_property("gradients"));
   selection.paths = {MC_PARALLEL};
+  if (request.in_out && selection.profiles.empty()) selection.profiles = {&parse_profile("mamba1")};
+  if (request.in_out && selection.ops.empty()) selection.ops = {MC_LAYER};
   GoldenSet set;
   for (auto [property, recipe] : plan(selection)) {
     if (recipe.sizes.N * recipe.sizes.P > kLargestDefaultState) continue;
     recipe.sizes = without(recipe.sizes, request.lacking);
+    if (request.in_out)
+      recipe.sizes.b = 1, recipe.sizes.members = 0, recipe.sizes.linear_bias = false;
     recipe.sizes = resized(recipe, wanted);
     Sizes asked = overridden(recipe.sizes, wanted);
-    if (recipe.op == MC_SCAN) asked.d = 0;
+    if (recipe.op == MC_SCAN) asked.d = asked.K = asked.step_rank = 0;
     if (asked != recipe.sizes) {
       const std::string what = fmt::format("{} {}", recipe.profile->name, name(recipe.op));
       if (std::ranges::count(set.left_out, what) == 0) set.left_out.push_back(what);

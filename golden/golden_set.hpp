@@ -20,6 +20,7 @@ struct SetRequest {
   std::vector<WantedSize> sizes;
   Lacking lacking;
   bool gradients = false;  // adds the cases of that property
+  bool in_out = false;     // cases that fit that layout: one sequence of a mamba1 layer
 };
 
 struct GoldenSet {

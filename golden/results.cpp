@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "core/profiles/in_out.hpp"
 #include "golden/formats/archive.hpp"
 #include "golden/formats/input_file.hpp"
 #include "golden/formats/npy.hpp"
@@ -86,6 +87,8 @@ CaseFile ResultsFolder::read(const Source& source, const Metadata& flags) const 
       if (spec.is_result()) wanted.push_back(spec);
     }
   }
+  const bool in_out = wants_in_out(golden.metadata);
+  if (in_out) require_in_out(golden.problem);
   const std::optional<fs::path> path = find(source);
   CaseFile paired = blaming(path.value_or(path_).string(), [&] {
     Archive theirs = path ? read_results(*path, wanted, golden.contract) : Archive();
@@ -95,8 +98,10 @@ CaseFile ResultsFolder::read(const Source& source, const Metadata& flags) const 
       throw InputError("this is a golden case, with the reference's results; expected only yours");
     for (const TensorSpec& spec : wanted) {
       const auto flat = theirs.tensors.find(spec.name);
-      if (flat != theirs.tensors.end() &&
-          flat->second.shape() == Shape{element_count(spec.shape())})
+      if (flat == theirs.tensors.end()) continue;
+      const Shape& shape = flat->second.shape();
+      if (shape == Shape{element_count(spec.shape())} ||
+          (in_out && shape == to_in_out(spec).shape()))
         flat->second = flat->second.reshaped(spec.shape());
     }
     Archive both{golden.problem.inputs, golden.metadata};

@@ -34,6 +34,22 @@ constexpr auto kEntries = std::to_array<Entry>({
     {"final_conv", "final_conv", "[E, K-1]", Form::no_batch_axis, false},
 });
 
+const Entry* entry_of(std::string_view usual) {
+  const auto* entry = std::ranges::find_if(kEntries, [&](const Entry& each) {
+    return usual == each.usual || usual.starts_with(std::string(each.usual) + '.');
+  });
+  return entry == kEntries.end() ? nullptr : entry;
+}
+
+// From the usual axes to this layout's.
+template <class Axes>
+Axes rearranged(Axes axes, Form form) {
+  if (form == Form::transposed) std::ranges::reverse(axes);
+  if (form == Form::no_middle_axis) axes.erase(axes.begin() + 1);
+  if (form == Form::no_batch_axis) axes.erase(axes.begin());
+  return axes;
+}
+
 Tensor transposed(const Tensor& matrix) {
   const Index rows = matrix.shape()[0], columns = matrix.shape()[1];
   return transformed(matrix.reshaped({columns, rows}),
@@ -99,27 +115,41 @@ Tensors from_in_out(Tensors tensors) {
   return tensors;
 }
 
+void require_in_out(const Case& problem) {
+  const Sizes& s = problem.sizes;
+  const auto refuse = [](std::string_view what) {
+    throw InputError("the layout {} {}; --layout usual does not", kInOutLayout, what);
+  };
+  if (problem.op != MC_LAYER || !problem.profile->has(kDiagonalDecay))
+    refuse("needs a mamba1 layer");
+  if (s.b > 1 || s.members > 0) refuse("needs one sequence, not a batch or a packed row");
+  if (s.linear_bias) refuse("lacks the biases of in_proj and out_proj");
+  if (s.gradients) refuse("lacks gradients");
+}
+
 Tensors to_in_out(const Tensors& tensors) {
-  if (!tensors.contains("x_proj.weight"))
-    throw InputError("the layout {} is only for a mamba1 layer", kInOutLayout);
   Tensors result;
-  for (const auto& item : tensors) {
-    const std::string& name = item.first;
-    const auto* entry = std::ranges::find_if(kEntries, [&](const Entry& each) {
-      return name == each.usual || name.starts_with(std::string(each.usual) + '.');
-    });
-    if (entry == kEntries.end())
-      throw InputError("the layout {} has no place for the tensor '{}'", kInOutLayout, name);
-    Tensor tensor = item.second;
-    const Shape shape = tensor.shape();
-    if (entry->form == Form::no_batch_axis && shape[0] != 1)
-      throw InputError("the layout {} holds one sequence, not {}", kInOutLayout, shape[0]);
-    if (entry->form == Form::transposed) tensor = transposed(tensor);
-    if (entry->form == Form::no_middle_axis) tensor = tensor.reshaped({shape[0], shape[2]});
-    if (entry->form == Form::no_batch_axis) tensor = tensor.reshaped({shape[1], shape[2]});
-    result.emplace(std::string(entry->name) + name.substr(entry->usual.size()), tensor);
+  for (const auto& [name, tensor] : tensors) {
+    const Entry* entry = entry_of(name);
+    if (entry == nullptr) {
+      result.emplace(name, tensor);
+    } else {
+      result.emplace(std::string(entry->name).append(name, entry->usual.size()),
+                     entry->form == Form::transposed
+                         ? transposed(tensor)
+                         : tensor.reshaped(rearranged(tensor.shape(), entry->form)));
+    }
   }
   return result;
+}
+
+TensorSpec to_in_out(TensorSpec spec) {
+  if (const Entry* entry = entry_of(spec.name)) {
+    spec.name = entry->name;
+    spec.axes = rearranged(spec.axes, entry->form);
+    spec.blocks.clear();
+  }
+  return spec;
 }
 
 }  // namespace mambacheck

@@ -6,6 +6,9 @@ import pytest
 from conftest import load, mambacheck
 
 PROFILES = pytest.mark.parametrize("profile", ["mamba1", "mamba2"])
+IN_OUT = {"in_proj.weight": "inProj", "x_proj.weight": "xProj", "dt_proj.weight": "dtProj"}
+IN_OUT |= {"out_proj.weight": "outProj", "conv1d.weight": "convW", "conv1d.bias": "convB"}
+IN_OUT |= {"dt_proj.bias": "dtBias", "A_log": "Alog", "D": "Dskip"}
 
 
 def recording(profile, tensors):
@@ -87,3 +90,63 @@ def test_bad_input_is_named(save, profile, op, name, change, words):
     tensors, metadata = recording(profile, mixers.inputs(profile, op))
     tensors[name] = change(tensors[name])
     assert words in mambacheck("verify", save(tensors, metadata), status=2)
+
+
+def in_out_recording():
+    inputs = mixers.inputs("mamba1", "layer", [9])
+    inputs = without(inputs, "in_proj.bias", "out_proj.bias", "cu_seqlens")
+    tensors, metadata = recording("mamba1", inputs)
+    for name, value in tensors.items():
+        tensors[name] = value.T if name.endswith("_proj.weight") else value.squeeze()
+    return {IN_OUT.get(name, name): value for name, value in tensors.items()}, metadata
+
+
+def test_the_in_out_layout_is_read_and_written(save, tmp_path):
+    tensors, metadata = in_out_recording()
+    file, golden = save(tensors, metadata), tmp_path / "golden.safetensors"
+    assert "1 passed" in mambacheck("verify", file)
+    mambacheck("golden", "compute", file, "-o", golden)
+    written, _ = load(golden)
+    for name, value in tensors.items():
+        np.testing.assert_allclose(written[name], value, rtol=1e-6, err_msg=name)
+    assert written["out.allowed_error"].shape == (9, mixers.WIDTH)
+    mambacheck("verify", golden)
+    mambacheck("golden", "compute", file, "-o", golden, "--layout", "usual")
+    np.testing.assert_array_equal(load(golden)[0]["x_proj.weight"], tensors["xProj"].T)
+
+    mambacheck("run", "cpu", file, "-o", golden)
+    assert load(golden)[0]["out"].shape == (9, mixers.WIDTH)
+    mambacheck("verify", golden)
+
+    wrong = save(tensors | {"xProj": tensors["dtProj"]}, metadata)
+    assert "tensor 'xProj' has shape" in mambacheck("verify", wrong, status=2)
+    batch = save(
+        without(mixers.inputs("mamba1", "layer"), "in_proj.bias", "out_proj.bias"), metadata
+    )
+    refusal = mambacheck("golden", "compute", batch, "-o", golden, "--layout", "in-out", status=2)
+    assert "needs one sequence" in refusal
+
+
+def test_golden_cases_start_from_the_usual_initial_values(tmp_path):
+    mambacheck("golden", "write", tmp_path, "--layout", "in-out", "-d", "20", "-N", "16", "-T", "6")
+    assert all("inProj" in load(file)[0] for file in tmp_path.glob("*.safetensors"))
+    mambacheck("verify", tmp_path)
+    tensors, _ = load(next(tmp_path.glob("*_initial_*")))
+    assert tensors["inProj"].shape == (20, 80) and tensors["dtProj"].shape == (2, 40)
+    np.testing.assert_allclose(np.exp(tensors["Alog"]), np.tile(np.arange(1, 17), (40, 1)), 1e-6)
+    assert (tensors["Dskip"] == 1).all()
+    steps = 10 ** (-3 + 2 * (np.arange(40) + 0.5) / 40)
+    np.testing.assert_allclose(np.logaddexp(0, tensors["dtBias"]), steps, 1e-5)
+
+
+def test_results_of_an_in_out_case_have_no_batch_axis(tmp_path):
+    case = "mamba1/layer/parallel/f32/T6,H8,N4,d5,skip/initial/1"
+    cases = tmp_path / "cases"
+    mambacheck("golden", "write", cases, "--case", case, "--layout", "in-out", "--format", "npy")
+    assert np.load(next(cases.glob("*/inProj.npy"))).shape == (5, 16)
+    names = ("out", "last_state", "final_conv")
+    results = {name: np.load(next(cases.glob(f"*/{name}.npy"))) for name in names}
+    assert results["out"].shape == (6, 5)
+    for gain, status in ((1, 0), (1.001, 1)):
+        np.savez(tmp_path / "mine.npz", **results | {"out": gain * results["out"]})
+        mambacheck("verify", cases, "--results", tmp_path / "mine.npz", status=status)
