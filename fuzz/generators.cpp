@@ -93,7 +93,9 @@ rc::Gen<Recipe> any_recipe(Op op, Path path, Index most_tokens, Traits needs) {
   return rc::gen::exec([=] {
     const Profile& profile = *pick(candidates);
     const Precision precision = pick(kPrecisions);
-    return pick_recipe(profile, op, path, precision, pick_sizes(most_tokens));
+    Recipe recipe = pick_recipe(profile, op, path, precision, pick_sizes(most_tokens));
+    recipe.sizes.state_gradients = op == MC_SCAN && one_in(2);  // for a backward property
+    return recipe;
   });
 }
 

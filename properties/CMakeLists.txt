@@ -5,7 +5,7 @@ add_library(mc_properties STATIC
   rank_sum.cpp relation.cpp repeat.cpp)
 target_link_libraries(mc_properties PUBLIC mc_backends mc_reference mc_reports)
 target_sources(mc_properties PRIVATE
-  gradients/agreement.cpp gradients/causality.cpp gradients/finite.cpp gradients/packing.cpp
+  gradients/agreement.cpp gradients/causality.cpp gradients/either_pass.cpp gradients/packing.cpp
   gradients/parts.cpp gradients/streaming.cpp)
 
 add_subdirectory(diagnosis)

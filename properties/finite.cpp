@@ -61,7 +61,7 @@ std::vector<Finding> judge_finite(const Case& problem, const Execution& run) {
 // Advice only: a masked product multiplies the NaN by 0, so most chunked kernels do this.
 bool spreads_nan_backwards(Backend& backend, const Case& problem, Path path) {
   const Index last = problem.sizes.T - 1;
-  if (path == MC_STEP || last < 1) return false;
+  if (path == MC_STEP || last < 1 || problem.sizes.gradients) return false;
   const Case spoilt =
       with_inputs(problem, {value, layer_input}, [=](const TensorSpec& spec, Index i, double old) {
         return spec.coordinate(i, "T") == last ? std::numeric_limits<double>::quiet_NaN() : old;

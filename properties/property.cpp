@@ -40,7 +40,8 @@ std::span<const Property> properties() {
                                  gradient_causality_property(),
                                  gradient_streaming_property(),
                                  gradient_packing_property(),
-                                 gradient_finite_property()};
+                                 gradient_finite_property(),
+                                 gradient_layout_property()};
   return all;
 }
 

@@ -71,5 +71,6 @@ Property gradient_causality_property();
 Property gradient_streaming_property();
 Property gradient_packing_property();
 Property gradient_finite_property();
+Property gradient_layout_property();
 
 }  // namespace mambacheck

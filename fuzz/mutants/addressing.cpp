@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "backends/plugin.hpp"
+#include "fuzz/emulated_backward.hpp"
 #include "fuzz/mutants/edits.hpp"
 
 namespace mambacheck {
@@ -29,6 +30,7 @@ struct AddressFault {
   std::uintptr_t alignment = 1;  // that it rounds each pointer down to
   bool (*rejects)(const Access&) = nullptr;
   void (*afterwards)(const mc_call& call) = nullptr;
+  bool backward = false;  // it has that pass in place of the forward one
 };
 
 class AddressingMutant final : public Backend {
@@ -40,15 +42,15 @@ class AddressingMutant final : public Backend {
                             {kDLCPU, 0},
                             this,
                             [](void*, const mc_call*, mc_traits*, mc_message*) { return MC_OK; },
-                            [](void* self, const mc_call* call, mc_message* why) {
-                              return static_cast<AddressingMutant*>(self)->serve(*call, *why);
-                            },
-                            nullptr})) {}
+                            enter,
+                            fault.backward ? enter : nullptr})) {}
 
   [[nodiscard]] std::string describe() const override { return plugin_->describe(); }
   Contract supports(const Request& request) override {
     // It runs in this process, which an overrun into the fence would end.
     if (request.placement == Placement::fenced) throw Declined("it is not run in a worker");
+    if (fault_.backward && !request.problem.sizes.gradients)
+      throw Declined("it has no forward pass");
     return plugin_->supports(request);
   }
   Tensors run(const Request& request) override {
@@ -57,6 +59,10 @@ class AddressingMutant final : public Backend {
   }
 
  private:
+  static mc_status enter(void* self, const mc_call* call, mc_message* why) {
+    return static_cast<AddressingMutant*>(self)->serve(*call, *why);
+  }
+
   [[nodiscard]] std::byte* address(const DLTensor& view, const TensorSpec& spec, Index flat) const {
     Index offset = 0;
     for (std::size_t axis = spec.axes.size(); axis-- > 0; flat /= spec.axes[axis].size)
@@ -66,7 +72,7 @@ class AddressingMutant final : public Backend {
            offset * (view.dtype.bits / 8);
   }
 
-  mc_status serve(const mc_call& call, mc_message& why) const {
+  mc_status serve(const mc_call& call, mc_message& why) {
     Case problem = request_->problem;
     const Layout layout = problem.layout();
     for (const TensorSpec& spec : layout) {
@@ -81,7 +87,7 @@ class AddressingMutant final : public Backend {
       tensor = transformed(
           tensor, [&](Index i, double) { return load(tensor.type(), address(view, spec, i)); });
     }
-    const Tensors results = kernel_.compute({problem, call.path, request_->with_state});
+    const Tensors results = kernel_.run({problem, call.path, request_->with_state});
     for (const TensorSpec& spec : layout) {
       if (!results.contains(spec.name)) continue;
       const DLTensor& view = *mc_find(call.outputs, call.output_count, spec.name.c_str());
@@ -94,14 +100,14 @@ class AddressingMutant final : public Backend {
   }
 
   AddressFault fault_;
-  EmulatedBackend kernel_{parse_algorithm("recurrent")};
+  EmulatedBackward kernel_{parse_algorithm("recurrent")};
   std::unique_ptr<Backend> plugin_;
   const Request* request_ = nullptr;
 };
 
 Mutant mutant(std::string_view name, AddressFault fault, Targets targets = kAllScans) {
   return Mutant(name, std::move(targets), [=] { return std::make_unique<AddressingMutant>(fault); })
-      .under("layout")
+      .under(fault.backward ? "grad-layout" : "layout")
       .live_only();
 }
 
@@ -160,6 +166,15 @@ Mutants layouts() {
                                                                                       : a.offset();
                                             }}),
       mutant("alignment_assumed", {.alignment = 16}).models("state-spaces/mamba#886"),
+      mutant("alignment_assumed_in_backward", {.alignment = 16, .backward = true})
+          .models("state-spaces/mamba#886"),
+      mutant("upstream_taken_as_compact", {.offset =
+                                               [](const Access& a) {
+                                                 return a.spec.quantity == Quantity::upstream
+                                                            ? a.index * a.compact_stride()
+                                                            : a.offset();
+                                               },
+                                           .backward = true}),
       mutant("stride_of_length_1_trusted", {.rejects =
                                                 [](const Access& a) {
                                                   return a.view.shape[a.axis] == 1 &&

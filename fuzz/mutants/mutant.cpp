@@ -55,6 +55,7 @@ std::span<const Mutant> mutants() {
     add_state_mutants(list);
     add_addressing_mutants(list);
     add_mixer_mutants(list);
+    add_backward_mutants(list);
     return list;
   }();
   return all;

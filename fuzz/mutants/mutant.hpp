@@ -56,6 +56,7 @@ void add_class(Mutants& all, std::string_view fault_class, const Mutants& member
 
 // One in each file of that name.
 void add_addressing_mutants(Mutants& all);
+void add_backward_mutants(Mutants& all);
 void add_formula_mutants(Mutants& all);
 void add_mixer_mutants(Mutants& all);
 void add_numeric_mutants(Mutants& all);

@@ -69,6 +69,12 @@ class ChunkedAdjoint {
     d_.previous_tap[0] = inner_product(G_.data(), r_.write.data(), r_.N * r_.P);
     d_.write = mapped(G_, [first_tap](const Real& value) -> Real { return value * first_tap; });
     d_.h = std::move(G_);
+
+    // The first angle turns only the input state. Without one, its gradient is exactly zero.
+    const std::span<Real> first_angles(d_.phi.data(), r_.S);
+    std::ranges::copy(up_.turn, first_angles.begin());
+    add_turning<Real>(d_.h.data(), r_.h.data(), r_.P, first_angles);
+    add_turning<Real>(d_.write.data(), r_.write.data(), r_.P, first_angles);
     return std::move(d_);
   }
 
