@@ -21,6 +21,8 @@ using reference::Limits;
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 constexpr std::size_t kGainBuckets = 4096;
+constexpr Index kFewElements = 4;
+constexpr double kSharpGain = 0.25;
 
 // An angle is worth testing to a radian. What underflows is as good as zero.
 double signal(const Limits& limits, const TensorSpec& spec, Index i) {
@@ -52,7 +54,12 @@ class TensorJudge {
     const bool finite = std::isfinite(result.worst().ratio);
     if (expected_.sigma.empty() || !finite) return result;
     if (!expectation_.structure.sparse) result.scores.push_back(rms());
-    if (!angle) result.scores.push_back(gain());
+    if (angle) return result;
+    const Gain found = gain();
+    result.scores.push_back(found.score);
+    // A few sums may be small by chance, and many noisy elements still give a sharp factor.
+    result.may_be_swamped = spec_.quantity == Quantity::gradient &&
+                            (std::ssize(got_) < kFewElements || found.limit < kSharpGain);
     return result;
   }
 
@@ -133,8 +140,13 @@ class TensorJudge {
     return worst;
   }
 
+  struct Gain {
+    Score score;
+    double limit;
+  };
+
   // The factor by which the whole tensor is off, by weighted least squares.
-  [[nodiscard]] Score gain() const {
+  [[nodiscard]] Gain gain() const {
     const Contract& contract = expectation_.contract;
     double weighted_error = 0, total = 0, lost_to_underflow = 0;
     // Nearly equal results are rounded alike when they are stored, so they share a bucket.
@@ -151,16 +163,18 @@ class TensorJudge {
               kGainBuckets] += size * size;
       lost_to_underflow += std::abs(size) * (limits_.underflow() / deviation);
     }
-    if (total == 0) return {"gain"};
+    if (total == 0) return {{"gain"}, kInfinity};
     const double squares = std::inner_product(buckets.begin(), buckets.end(), buckets.begin(), 0.0);
     const double storing = limits_.roundoff() * std::sqrt(squares / 3) / total;
     const double limit = 6 * std::hypot(expected_.gain_sigma, storing) +
                          contract.operand_roundoff / 4 + 16 * contract.accumulator_roundoff() +
                          lost_to_underflow / total;
     const double gain = weighted_error / total;
-    return {"gain", std::abs(gain) / limit, "all of " + spec_.name,
-            fmt::format("it is too {} by a factor of 1 {} {:.3g}; allowed {:.3g}",
-                        gain > 0 ? "large" : "small", gain > 0 ? '+' : '-', std::abs(gain), limit)};
+    return {
+        {"gain", std::abs(gain) / limit, "all of " + spec_.name,
+         fmt::format("it is too {} by a factor of 1 {} {:.3g}; allowed {:.3g}",
+                     gain > 0 ? "large" : "small", gain > 0 ? '+' : '-', std::abs(gain), limit)},
+        limit};
   }
 
   const Expectation& expectation_;

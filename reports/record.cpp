@@ -21,8 +21,8 @@ const Finding* Outcome::decisive() const {
 
 const Finding* Outcome::doubtful() const {
   for (const Finding& finding : findings) {
-    if (&finding == findings.data() ? !finding.doubt.empty() : finding.swamped > kNearlyAll)
-      return &finding;
+    const bool blind = finding.swamped > kNearlyAll && !finding.may_be_swamped;
+    if (&finding == findings.data() ? !finding.doubt.empty() : blind) return &finding;
   }
   return nullptr;
 }

@@ -30,8 +30,9 @@ struct Finding {
   std::vector<Score> scores;  // first that of the worst element, then those of any statistics
   // The share of elements whose limit is larger than their own size.
   double swamped = 0;
-  std::string doubt = {};    // why the comparison proves little, if it does
-  std::string context = {};  // which run this was, where a property makes several
+  std::string doubt = {};       // why the comparison proves little, if it does
+  std::string context = {};     // which run this was, where a property makes several
+  bool may_be_swamped = false;  // unless it is the main finding, its doubt is not its case's
 
   [[nodiscard]] const Score& worst() const;
   [[nodiscard]] Verdict verdict() const;

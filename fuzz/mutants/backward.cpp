@@ -5,6 +5,7 @@
 #include <limits>
 #include <numeric>
 
+#include "fuzz/emulated_adjoint.hpp"
 #include "fuzz/emulated_backward.hpp"
 #include "fuzz/mutants/edits.hpp"
 #include "reference/gradients/chunked_adjoint.hpp"
@@ -203,6 +204,15 @@ EntriesAdjoint decay_from_new_state(Entries e, const Correct& correct) {
   return d;
 }
 
+// Its contract does not say so.
+BackwardFault bf16_states() {
+  static const Algorithm& narrow = parse_algorithm("narrow_state");
+  static const Contract bf16 = default_contract(MC_BF16);
+  return {.matrix = [](Recurrence r, Upstream up,
+                       const Correct&) { return emulated_adjoint(r, up, narrow, bf16); },
+          .diagonal = [](Entries e, const Correct&) { return emulated_adjoint(e, narrow, bf16); }};
+}
+
 void drop_state_gradients(Case& problem) {
   edit(problem, upstream, [](const Element& e) { return e.spec.axis("T") ? e.value : 0; });
 }
@@ -215,6 +225,7 @@ Mutants carries() {
           .models("silvermpx/mamba-rs@47638ee"),
       backward("reverse_carry_doubled_at_256", kAllScans,
                carry_fault<256, twice_beyond_one_edge>()),
+      backward("reverse_state_in_bf16", kAllScans, bf16_states()),
       backward("decay_gradient_lacks_whole_chunks", kScalarScans,
                {.matrix = without_whole_chunk_decay}),
       backward("angle_gradient_restarts_each_chunk", kScans,
@@ -234,7 +245,6 @@ Mutants carries() {
 }
 
 Mutants terms() {
-  const Targets mixers = {{"mamba2", MC_SCAN}, {"mamba1", MC_SCAN}};
   return {
       backward("second_tap_gradient_dropped", kScans, {.matrix = changed<drop_second_tap<1>>}),
       backward("angle_gradient_lacks_keys", kScans, {.matrix = changed<drop_keys_from_angles>}),
@@ -252,9 +262,9 @@ Mutants terms() {
       backward("bias_added_again_on_recompute", kAuthorsScan,
                {.inputs = [](Case& problem) { scale(problem, key_bias, 2); }})
           .models("state-spaces/mamba#885"),
-      backward("skip_left_out_of_backward", kAuthorsScan + mixers,
+      backward("skip_left_out_of_backward", kAuthorsScan + kMixerScans,
                {.inputs = [](Case& problem) { scale(problem, skip, 0); }}),
-      backward("backward_reads_first_group", kAuthorsScan + mixers,
+      backward("backward_reads_first_group", kAuthorsScan + kMixerScans,
                {.inputs =
                     [](Case& problem) {
                       edit(problem, query, [](const Element& e) { return e.moved_to("G", 0); });
@@ -267,7 +277,7 @@ Mutants terms() {
                         return e.value * std::pow(std::cosh(std::min(std::abs(a), 3.0)), 2);
                       });
                     }}),
-      backward("softplus_slope_lost_on_linear_branch", mixers,
+      backward("softplus_slope_lost_on_linear_branch", kMixerScans,
                {.results =
                     [](const Request& request, Tensors& results) {
                       edit_gradient(request, results, step_logit, [](const Element& e, double dt) {

@@ -27,7 +27,7 @@ Property gradient_agreement_property() {
           .sketches =
               {
                   // The published models' head, as training calls it.
-                  {MC_SCAN, "T70,N128,P64,S32,gate,skip", "typical", kScalarDecay},
+                  {MC_SCAN, "T150,N128,P64,S32,gate,skip", "slow_decay", kScalarDecay},
                   // A carry that is lost or doubled shows only from the third chunk on.
                   {MC_SCAN, "T200,N8,P3,S3,gate,skip", "slow_decay"},
                   {MC_SCAN, "T530,N4,P2,S1,resumed,gradstate", "slow_decay"},
@@ -40,6 +40,8 @@ Property gradient_agreement_property() {
                   {MC_SCAN, "T20,H2,N8,P4,S2", "large_step"},
                   {MC_SCAN, "T20,H2,N8,P4,S2,gate", "saturated", kTwoTaps},
                   {MC_SCAN, "T12,H6,N4,P2", "step_edges"},
+                  // A narrow state, or a lost part of a long sum.
+                  {MC_SCAN, "T600,N2,P2,S1", "counter"},
               },
           .backward = true};
 }

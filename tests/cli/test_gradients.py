@@ -42,8 +42,7 @@ def golden(tmp_path_factory):
         "golden",
         "write",
         folder,
-        "--op",
-        "scan",
+        "--gradients",
         "--profile",
         "mamba3,mamba3-dense",
         "--bits",
@@ -76,10 +75,12 @@ def test_golden_gradients_do_not_depend_on_threads(golden, tmp_path):
     assert (tmp_path / "1.safetensors").read_bytes() == (tmp_path / "2.safetensors").read_bytes()
 
 
-def test_run_says_that_an_implementation_has_no_gradients(golden, tmp_path):
+def test_run_says_that_an_implementation_has_no_gradients(golden, save, tmp_path):
+    tensors, metadata = load(golden("mamba3-dense"))
+    wide = {name: tensor.astype(np.float64) for name, tensor in tensors.items()}
     output = tmp_path / "forward.safetensors"
     printed = mambacheck(
-        "run", FORWARD_ONLY, golden("mamba3-dense"), "-o", output, "--precision", "f64"
+        "run", FORWARD_ONLY, save(wide, metadata), "-o", output, "--precision", "f64"
     )
     assert "skipped the gradients: it has no backward pass" in printed
     assert "not in the file, and so not judged: grad_x" in mambacheck("verify", output)
