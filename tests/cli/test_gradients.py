@@ -80,7 +80,15 @@ def test_run_says_that_an_implementation_has_no_gradients(golden, save, tmp_path
     wide = {name: tensor.astype(np.float64) for name, tensor in tensors.items()}
     output = tmp_path / "forward.safetensors"
     printed = mambacheck(
-        "run", FORWARD_ONLY, save(wide, metadata), "-o", output, "--precision", "f64"
+        "run",
+        FORWARD_ONLY,
+        save(wide, metadata),
+        "-o",
+        output,
+        "--precision",
+        "f64",
+        "--path",
+        "recurrent",
     )
     assert "skipped the gradients: it has no backward pass" in printed
     assert "not in the file, and so not judged: grad_x" in mambacheck("verify", output)
