@@ -1,6 +1,7 @@
 // A case's tensors as numbers of any type, and the slices of them that belong to one head.
 #pragma once
 
+#include <algorithm>
 #include <map>
 #include <string>
 #include <vector>
@@ -34,6 +35,15 @@ Fields<Real> zero_results(const Case& problem) {
 // Stands in for a sequence, to gather a parameter that is the same for every token.
 inline constexpr Sequence kOnce = {0, 0, 1};
 
+// One head's rows lie far apart, where the hardware does not see them coming.
+inline constexpr Index kTokensAhead = 4;
+
+template <class Real>
+void prefetch(const Real* row, Index count) {
+  for (Index i = 0; i < count; i += std::max<Index>(64 / sizeof(Real), 1))
+    __builtin_prefetch(row + i);
+}
+
 // A strided view. A missing axis has stride 0.
 template <class Real>
 struct Rows {
@@ -51,6 +61,7 @@ struct Rows {
       for (Index r = 0; r < ranks; ++r) {
         const Real* from = data + sequence.row * batch + t * token + h * head + r * rank;
         if (channel == 1) {
+          if (t + kTokensAhead < sequence.end) prefetch(from + kTokensAhead * token, channels);
           values.insert(values.end(), from, from + channels);
         } else {
           for (Index c = 0; c < channels; ++c) values.push_back(from[c * channel]);

@@ -139,6 +139,8 @@ class Mamba3Scan {
   void scatter(const Vector& values, const Sequence& sequence, Index head, Vector& out) const {
     for (Index t = 0; t < sequence.length(); ++t) {
       const Index token = sequence.row * s_.T + sequence.begin + t;
+      if (t + kTokensAhead < sequence.length())
+        prefetch(&out[((token + kTokensAhead) * s_.H + head) * s_.P], s_.P);
       std::copy_n(&values[t * s_.P], s_.P, &out[(token * s_.H + head) * s_.P]);
     }
   }
