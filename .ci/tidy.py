@@ -6,6 +6,7 @@ parse the CUDA toolkit's device headers, so .cu files rely on nvcc's warnings.
 
 import json
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -14,7 +15,7 @@ from pathlib import Path
 
 
 def tidy(source: str, database: str) -> bool:
-    command = ["clang-tidy-14", "--quiet", "-p", database, source]
+    command = ["clang-tidy-22", "--quiet", "-p", database, source]
     result = subprocess.run(command, capture_output=True, text=True, check=False)
     if result.returncode != 0:
         print(result.stdout or result.stderr, flush=True)
@@ -25,6 +26,8 @@ def main(build: Path) -> int:
     commands: dict[str, dict[str, str]] = {}
     for entry in json.loads((build / "compile_commands.json").read_text()):
         if entry["file"].endswith((".c", ".cpp")):
+            # Without GCC's precompiled header, a missing include shows too.
+            entry["command"] = re.sub(r" -include \S*cmake_pch\.hxx", "", entry["command"])
             commands.setdefault(entry["file"], entry)
     with tempfile.TemporaryDirectory() as database:
         Path(database, "compile_commands.json").write_text(json.dumps(list(commands.values())))
