@@ -38,8 +38,9 @@ class CudaMemory final : public Memory {
   }
   void download(std::span<std::byte> to, const void* from) override {
     if (!to.empty()) call("cuMemcpyDtoHAsync_v2", to.data(), from, to.size(), stream_);
-    call("cuStreamSynchronize", stream_);
+    wait();
   }
+  void wait() override { call("cuStreamSynchronize", stream_); }
   [[nodiscard]] void* stream() const override { return stream_; }
 
  private:

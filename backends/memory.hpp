@@ -20,6 +20,7 @@ class Memory {
   virtual void upload(void* to, std::span<const std::byte> from) = 0;
   // Waits for the work before it.
   virtual void download(std::span<std::byte> to, const void* from) = 0;
+  virtual void wait() {}
   [[nodiscard]] virtual void* stream() const { return nullptr; }
 };
 

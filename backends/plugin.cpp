@@ -9,6 +9,7 @@
 
 #include "backends/installation.hpp"
 #include "backends/staging.hpp"
+#include "backends/timed.hpp"
 #include "core/error.hpp"
 
 namespace mambacheck {
@@ -93,12 +94,14 @@ class Call {
   mc_call call_{};
 };
 
-class Plugin final : public Backend {
+class Plugin final : public Backend, public Timed {
  public:
   Plugin(const mc_backend& backend, std::unique_ptr<Memory> memory)
       : backend_(backend), memory_(std::move(memory)) {}
 
   [[nodiscard]] std::string describe() const override { return backend_.name; }
+
+  [[nodiscard]] Duration last_call() const override { return last_call_; }
 
   Contract supports(const Request& request) override { return declaration(request).contract; }
 
@@ -124,7 +127,12 @@ class Plugin final : public Backend {
     try {
       mc_message why{};
       const auto pass = request.problem.sizes.gradients ? backend_.backward : backend_.run;
-      require_ok(pass(backend_.context, &call.abi(backend_.device, memory_->stream()), &why), why);
+      const mc_call& abi = call.abi(backend_.device, memory_->stream());
+      memory_->wait();
+      const auto start = std::chrono::steady_clock::now();
+      require_ok(pass(backend_.context, &abi, &why), why);
+      memory_->wait();
+      last_call_ = std::chrono::steady_clock::now() - start;
       Tensors results;
       for (const Argument& output : call.outputs)
         results.emplace(output.name, output.staging->fetch());
@@ -184,6 +192,7 @@ class Plugin final : public Backend {
   std::unique_ptr<Memory> memory_;
   std::map<std::string, StagingBuffer> inputs_, outputs_;
   std::optional<std::pair<Question, Declaration>> last_answer_;
+  Duration last_call_{};
 };
 
 std::filesystem::path built_in_path(std::string_view name) {

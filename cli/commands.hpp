@@ -22,6 +22,7 @@ inline Exit exit_status(const Tally& tally) {
 // What the flags said. Each command reads the part that it has flags for.
 struct Options {
   std::string implementation;
+  std::vector<std::string> rivals;  // that bench times, in place of the one
   LaunchOptions launch;
   std::string json;  // the file for the report
   std::vector<std::string> files;
@@ -42,6 +43,7 @@ struct Options {
   FuzzLimits fuzz_limits;
   std::vector<std::string> mutants;
   bool kills_only = false;
+  double bench_seconds = 1;
   std::optional<int> bits;
   reference::FormName form = reference::FormName::complex;
 };
@@ -52,6 +54,7 @@ Exit verify_command(const Options& options, ProgressDisplay& display);
 Exit fuzz_command(const Options& options, ProgressDisplay& display);
 Exit replay_command(const Options& options, ProgressDisplay& display);
 Exit mutants_command(const Options& options, ProgressDisplay& display);
+Exit bench_command(const Options& options, ProgressDisplay& display);
 Exit run_command(const Options& options, ProgressDisplay& display);
 Exit golden_compute_command(const Options& options, ProgressDisplay& display);
 Exit golden_write_command(const Options& options, ProgressDisplay& display);

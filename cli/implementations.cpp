@@ -48,7 +48,8 @@ std::unique_ptr<Backend> open(const std::string& name, const LaunchOptions& laun
 
 Implementations::Implementations(const Options& options, JsonReport& report)
     : selection(options.selection) {
-  for (const std::string& name : names_of(options.implementation)) {
+  for (const std::string& name :
+       options.rivals.empty() ? names_of(options.implementation) : options.rivals) {
     Outcome outcome;
     try {
       backends.push_back(owned_.emplace_back(open(name, options.launch)).get());

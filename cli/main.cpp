@@ -33,6 +33,7 @@ class Parser {
     add_golden();
     add_fuzz();
     add_mutants();
+    add_bench();
     add_descriptions();
   }
 
@@ -204,6 +205,21 @@ class Parser {
         ->required();
     add_launch(replay);
     add_report(replay);
+  }
+
+  void add_bench() {
+    CLI::App* app = add_command(app_, "bench", "Times implementations side by side, once they pass",
+                                bench_command);
+    app->add_option("IMPL", options_.rivals,
+                    fmt::format("Each is {}. Default: the built-in kernels", kImplementation));
+    add_selection(app);
+    add_list(app, "--path", options_.selection.paths, parse_path, kPathNames);
+    app->add_option("--sizes", options_.size_words,
+                    "As in a case id, such as b8,T512,R4; with grad, the backward pass. The rest "
+                    "is as in a small published model");
+    app->add_option("--time", options_.bench_seconds, "Seconds for each case. Default: 1")
+        ->check(CLI::Range(0.0, 1e6));
+    add_launch(app);
   }
 
   void add_mutants() {

@@ -2,6 +2,7 @@
 #include <cstdio>
 
 #include "backends/plugin.hpp"
+#include "backends/timed.hpp"
 #include "backends/worker/calls.hpp"
 #include "backends/worker/channel.hpp"
 #include "core/error.hpp"
@@ -47,7 +48,9 @@ void serve(const std::string& plugin) {
       if (call.first == Verb::supports) {
         reply.text(changed_terms(backend->supports(call.second)));
       } else {
-        calls.write_results(backend->run(call.second), reply);
+        const Tensors results = backend->run(call.second);
+        reply.number(dynamic_cast<Timed&>(*backend).last_call().count());
+        calls.write_results(results, reply);
       }
     }));
   }

@@ -3,6 +3,7 @@
 #include <chrono>
 
 #include "backends/open.hpp"
+#include "backends/timed.hpp"
 #include "backends/worker/calls.hpp"
 #include "core/error.hpp"
 
@@ -21,12 +22,13 @@ struct Losses {
   }
 };
 
-class Remote final : public Backend {
+class Remote final : public Backend, public Timed {
  public:
   explicit Remote(Connect connect) : connect_(std::move(connect)) { start(); }
 
   [[nodiscard]] std::string describe() const override { return name_; }
   [[nodiscard]] std::string usual_sizes() const override { return usual_sizes_; }
+  [[nodiscard]] Duration last_call() const override { return last_call_; }
   [[nodiscard]] const Scope& scope() const { return scope_; }
 
   Contract supports(const Request& request) override {
@@ -46,8 +48,10 @@ class Remote final : public Backend {
 
   Tensors run(const Request& request) override {
     Tensors results;
-    call(Verb::run, request, signature_of(request),
-         [&](Reader& reply) { results = calls_.results(reply, request); });
+    call(Verb::run, request, signature_of(request), [&](Reader& reply) {
+      last_call_ = Duration(reply.number());
+      results = calls_.results(reply, request);
+    });
     losses_[request.path].hangs_in_a_row = 0;
     return results;
   }
@@ -113,6 +117,7 @@ class Remote final : public Backend {
   std::string supported_;  // the signature that the contract is for
   Contract contract_{};
   Clock::duration start_time_{};
+  Duration last_call_{};
   std::map<Path, Losses> losses_;
 };
 

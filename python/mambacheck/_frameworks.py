@@ -118,6 +118,9 @@ class Framework:
     ) -> Tensors:
         raise Unsupported(NO_BACKWARD)
 
+    def wait_for(self, tensors: Tensors) -> None:
+        """Returns once the device has computed them."""
+
     def is_sound(self) -> bool:
         """False once an error has made the device unusable."""
         return True
@@ -175,10 +178,13 @@ class Torch(Framework):
             for (name, leaf), gradient in zip(leaves.items(), gradients, strict=True)
         }
 
+    def wait_for(self, tensors: Tensors) -> None:
+        if self._device.type == "cuda":
+            self._torch.cuda.synchronize(self._device)
+
     def is_sound(self) -> bool:
         try:
-            if self._device.type == "cuda":
-                self._torch.cuda.synchronize(self._device)
+            self.wait_for({})
         except RuntimeError:
             return False
         return True
@@ -199,6 +205,9 @@ class Jax(Framework):
         except RuntimeError as error:
             raise Unsupported(f"JAX finds no {platform} device") from error
         self._device = devices[int(index or 0)]
+
+    def wait_for(self, tensors: Tensors) -> None:
+        self._jax.block_until_ready(tensors)
 
     def tensor(self, array: Array) -> Tensor:
         return self._jax.device_put(array.copy(), self._device)

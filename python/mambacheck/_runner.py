@@ -1,6 +1,7 @@
 """Makes an implementation's calls: places its inputs, guards them, and carries its own state."""
 
 import itertools
+import time
 from dataclasses import dataclass
 
 import numpy as np
@@ -39,6 +40,7 @@ class Runner:
         self._inputs: dict[str, _Input] = {}
         self._states: dict[int, object] = {}
         self._tickets = itertools.count()
+        self.nanoseconds = 0  # that the implementation took in the last call
 
     def choose(self, call: Call, arrays: dict[str, Array]) -> Function:
         return self.implementation.choose(call, self.framework, own_state=OPAQUE_STATE in arrays)
@@ -52,12 +54,16 @@ class Runner:
                 for name, spec in call.inputs.items()
             }
             tensors = {name: each.tensor for name, each in inputs.items()}
+            self.framework.wait_for(tensors)
+            start = time.perf_counter_ns()
             if by_autodiff:
                 results = self._differentiate(function, call, tensors)
             else:
                 results, state = self._call(function, call, tensors, self._redeem(arrays))
                 if state is not None:
                     results[OPAQUE_STATE] = self._ticket_for(state)
+            self.framework.wait_for(results)
+            self.nanoseconds = time.perf_counter_ns() - start
             # Copies, as the implementation may reuse its buffers.
             copies = {name: to_numpy(tensor).copy() for name, tensor in results.items()}
         for name in call.given_states:  # which may be updated in place

@@ -75,7 +75,7 @@ class _Server:
         if verb == Verb.SUPPORTS:
             return reply.text(self._runner.implementation.contract(call))
         results = self._runner.run(self._function, call, self._inputs)
-        reply.number(len(results))
+        reply.number(self._runner.nanoseconds).number(len(results))
         for name, array in results.items():
             reply.text(name).tensor(array)
         self._results = results
