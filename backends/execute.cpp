@@ -133,6 +133,7 @@ class Executor {
 
   Tensors each_member() {
     std::vector<Tensors> members;
+    members.reserve(problem_.sizes.members);
     for (Index i = 0; i < problem_.sizes.members; ++i)
       members.push_back(in_pieces(problem_.member(i)));
 

@@ -46,7 +46,7 @@ static mc_status unruly(void* context, const mc_call* call, mc_message* why) {
   if (odd && quirk("scribbles")) forge((int64_t[]){1, 2, 3}, 3);
   if (odd && quirk("forges_a_status")) forge((int64_t[]){magic, 8, 99}, 3);
   if (odd && quirk("forges_a_length")) forge((int64_t[]){magic, INT64_MAX, 0}, 3);
-  if (odd && quirk("forges_a_type")) forge((int64_t[]){magic, 40, 0, 1, 0, 8, f32}, 7);
+  if (odd && quirk("forges_a_type")) forge((int64_t[]){magic, 48, 0, 0, 1, 0, 8, f32}, 8);
   return run(context, call, why);
 }
 
