@@ -17,6 +17,8 @@ constexpr double kSwampedShare = 0.4;
 // So it could in a smaller part that is all but blind, such as one head of 64.
 constexpr double kBlindShare = 1.0 / 64;
 constexpr Index kTokensInStretch = 32, kLeastElementsInStretch = 16;
+// A gradient with fewer elements, each a sum over all tokens, may be small by chance.
+constexpr Index kFewElements = 4;
 
 struct Count {
   Index live = 0, swamped = 0, first = 0;
@@ -115,6 +117,7 @@ Finding compare(const TensorSpec& spec, const std::string& check, Index count,
   }
   Finding finding{spec.name, {{check, worst_ratio, spec.place(worst), detail}}};
   assess_limits(spec, elements, finding);
+  finding.may_be_swamped = spec.quantity == Quantity::gradient && count < kFewElements;
   return finding;
 }
 

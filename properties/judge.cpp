@@ -21,7 +21,6 @@ using reference::Limits;
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 constexpr std::size_t kGainBuckets = 4096;
-constexpr Index kFewElements = 4;
 constexpr double kSharpGain = 0.25;
 
 // An angle is worth testing to a radian. What underflows is as good as zero.
@@ -57,9 +56,9 @@ class TensorJudge {
     if (angle) return result;
     const Gain found = gain();
     result.scores.push_back(found.score);
-    // A few sums may be small by chance, and many noisy elements still give a sharp factor.
-    result.may_be_swamped = spec_.quantity == Quantity::gradient &&
-                            (std::ssize(got_) < kFewElements || found.limit < kSharpGain);
+    // Many swamped elements together may still give a sharp factor.
+    if (spec_.quantity == Quantity::gradient && found.limit < kSharpGain)
+      result.may_be_swamped = true;
     return result;
   }
 
