@@ -36,10 +36,7 @@ std::vector<std::string> lines_of(const Diagnosis& diagnosis) {
     lines.push_back("this case cannot decide whether also: " + listed(diagnosis.undecided));
   if (diagnosis.onset)
     lines.insert(lines.end(), diagnosis.onset->clues.begin(), diagnosis.onset->clues.end());
-  if (!diagnosis.case_id.empty()) {
-    lines.push_back(fmt::format("found on {}{}{}", diagnosis.case_id,
-                                diagnosis.calls.empty() ? "" : ", run as ", diagnosis.calls));
-  }
+  if (!diagnosis.case_id.empty()) lines.push_back("found on " + diagnosis.case_id);
   return lines;
 }
 

@@ -30,8 +30,7 @@ struct Diagnosis {
   // Where the profile's own convention fits, but so would this one.
   std::vector<Difference> undecided = {};
   std::optional<Onset> onset = {};  // if it does not match
-  // In a check: the case from which this was found, and its calls if it was cut into several.
-  std::string case_id = {}, calls = {};
+  std::string case_id = {};         // in a check, the case from which this was found
 };
 
 // Such as "Matches if: A = -softplus(a); angle without pi*tanh", and what else there is to say.

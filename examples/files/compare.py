@@ -1,4 +1,4 @@
-"""Judges raw f32 results against a golden set, without mambacheck: python compare.py CASES RESULTS."""
+"""Judges raw f32 results without mambacheck: python compare.py CASES RESULTS."""
 
 import json
 import sys

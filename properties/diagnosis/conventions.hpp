@@ -56,6 +56,9 @@ struct Convention {
   std::size_t slot;
   std::vector<Option> options;  // the profile's own first, then the likelier ones
   bool at_edges = false;        // its options act at Choice::edges
+  // Those of one group tend to hide each other, so the search also changes two of them at once.
+  std::string_view group = {};
+  bool unusual = false;  // loses a tie with another convention that fits as well
 
   [[nodiscard]] bool differs(const Choice& choice) const {
     return choice.values[slot] != options[0].value;

@@ -1,8 +1,10 @@
 #include "properties/diagnosis/paths.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 
-#include "backends/execute.hpp"
+#include "backends/calls.hpp"
 #include "properties/diagnosis/diagnose.hpp"
 #include "properties/generate.hpp"
 #include "properties/judge.hpp"
@@ -14,11 +16,6 @@ namespace {
 constexpr std::string_view kSuitedSizes = "b4,T70,H4,G2,N12,P6,S3,d20,gate,skip";
 constexpr Index kResumeAt = 21;
 
-struct Run {
-  Recipe recipe;
-  Index first_call = 0;  // its tokens, if the case is cut in two
-};
-
 class PathDiagnoser {
  public:
   PathDiagnoser(Backend& backend, Oracle& oracle) : backend_(backend), oracle_(oracle) {}
@@ -27,6 +24,7 @@ class PathDiagnoser {
   std::optional<Diagnosis> explain(const CaseRecord& failed) {
     Recipe fresh = failed.recipe;
     fresh.regime = "typical";
+    fresh.calls.clear();
     fresh.sizes = parse_sizes(kSuitedSizes);
     fresh.sizes.R = failed.recipe.sizes.mimo || fresh.profile->name == "mamba3-dense" ? 2 : 1;
     fresh.sizes.output_norm = failed.recipe.sizes.output_norm;
@@ -37,17 +35,18 @@ class PathDiagnoser {
     }
     Recipe resumed = fresh;
     resumed.sizes.resumed = true;
+    Recipe cut = fresh;
+    cut.calls = fmt::format("{}{}", name(cut.path), kResumeAt);
 
     std::optional<Diagnosis> found;
-    for (const Run& run : {Run{fresh}, Run{resumed}, Run{fresh, kResumeAt}}) {
-      if (run.first_call > 0 && found) break;
-      std::optional<Diagnosis> next = diagnose(run);
+    for (const Recipe& recipe : {fresh, resumed, cut}) {
+      std::optional<Diagnosis> next = diagnose(recipe);
       if (next &&
           (!found || !next->matches || next->differences.size() > found->differences.size()))
         found = std::move(next);
       if (found && !found->matches) break;
     }
-    return found || failed.property != "reference" ? found : diagnose({failed.recipe});
+    return found || failed.property != "reference" ? found : diagnose(failed.recipe);
   }
 
  private:
@@ -64,14 +63,13 @@ class PathDiagnoser {
   }
 
   // Nothing, if the case passes or cannot be run. The check has already reported any error.
-  std::optional<Diagnosis> diagnose(const Run& run) {
-    const Recipe& recipe = run.recipe;
+  std::optional<Diagnosis> diagnose(const Recipe& recipe) {
     const Case problem = generate(recipe);
-    Schedule schedule = {{recipe.path, problem.sizes.T}};
-    if (run.first_call > 0) schedule.insert(schedule.begin(), {recipe.path, run.first_call});
+    auto [schedule, placement] = parse_calls(recipe.calls);
+    schedule.push_back({recipe.path, problem.sizes.T});
     std::optional<Execution> done;
     try {
-      done = execute(backend_, problem, schedule);
+      done = execute(backend_, problem, schedule, placement);
     } catch (const Declined&) {
     } catch (const BackendFailure&) {
     }
@@ -92,7 +90,6 @@ class PathDiagnoser {
     if (!found.matches)
       unexplained_.push_back({problem.profile, checksum(problem.inputs), done->results, found});
     found.case_id = "reference/" + id(recipe);
-    if (run.first_call > 0) found.calls = to_string(schedule);
     return found;
   }
 

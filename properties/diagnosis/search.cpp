@@ -16,11 +16,12 @@ struct Level {
 constexpr std::array<Level, 3> kLevels = {{{1, 60, 2e5}, {4, 120, 1.5e5}, {32, 800, 1e5}}};
 constexpr Index kMostSequences = 8;
 constexpr double kSecondEffort = 2;
-constexpr Index kLeastExpansions = 8;  // however large the case
-constexpr Index kPatience = 4;         // expansions without gain, once a probe fits
+constexpr Index kLeastExpansions = 12;  // however large the case
+constexpr Index kPatience = 4;          // expansions without gain, once a probe fits
 constexpr std::size_t kSeeds = 4;
 
 constexpr double kPrior = 0.04;  // the loss that one more difference must gain, to be tried first
+constexpr double kFarOff = -7;   // a loss that no precision explains: an error of 4%
 constexpr double kHarm = 1.5;    // a loss on a shorter probe that rules a move out
 // A choice is not worth expanding if another was whose results are this much closer to its own than
 // the subject's are. Otherwise, near copies of a dead end would take up all the budget.
@@ -41,8 +42,8 @@ Search::Search(const Subject& whole, const Variants& variants, const Contract& c
       own_(own_choice(conventions_)) {
   for (const Level& level : kLevels) {
     Index tokens = std::min(level.tokens, whole.longest());
-    if (tokens > 16 && sketch_cost(whole.problem.sizes, tokens) > 4 * level.sketch_cost)
-      tokens = 16;
+    if (sketch_cost(whole.problem.sizes, tokens) > 4 * level.sketch_cost)
+      tokens = std::min(tokens, (level.tokens + 1) / 2);
     if (!probes_.empty() && tokens == probes_.back().subject().problem.sizes.T) break;
     const double sequences = level.sketch_cost / sketch_cost(whole.problem.sizes, tokens);
     probes_.emplace_back(whole.excerpt(std::clamp<Index>(sequences, 1, kMostSequences), tokens),
@@ -69,7 +70,8 @@ double Search::complexity(const Choice& choice) const {
   double sum = 0;
   for (const Convention& each : conventions_) {
     const auto option = std::ranges::find(each.options, choice.values[each.slot], &Option::value);
-    if (option != each.options.begin()) sum += 1 + 0.02 * (option - each.options.begin());
+    if (option != each.options.begin())
+      sum += (each.unusual ? 1.2 : 1) + 0.02 * (option - each.options.begin());
   }
   return sum;
 }
@@ -81,6 +83,19 @@ std::vector<Move> Search::exchanges(const Choice& choice) const {
     for (const Move& move : moves(undone.with(choice, undone.options[0]))) {
       if (move.convention != &undone && move.convention->differs(move.choice))
         all.push_back({move.convention, move.choice, &undone});
+    }
+  }
+  return all;
+}
+
+std::vector<Move> Search::double_moves(const Choice& choice) const {
+  std::vector<Move> singles = moves(choice), all;
+  std::erase_if(singles, [](const Move& move) { return move.convention->group.empty(); });
+  for (const Move& first : singles) {
+    for (const auto& [convention, second, undone] : singles) {
+      if (convention <= first.convention || convention->group != first.convention->group) continue;
+      all.push_back(first);
+      all.back().choice.values[convention->slot] = second.values[convention->slot];
     }
   }
   return all;
@@ -112,7 +127,8 @@ std::vector<Choice> Search::explore(std::size_t level, const std::vector<Choice>
   std::ranges::for_each(seeds, add);
 
   std::vector<reference::Fields<double>> known;
-  std::set<const Convention*> visible;  // on this probe, from one of the best so far
+  // On this probe, from the first choice or the best so far.
+  std::set<const Convention*> visible, at_first;
   const auto follow = [&](const Choice& from, std::vector<Move> all) {
     for (const Move& move : harmless(level, from, std::move(all))) {
       const bool shows = std::abs(probe.loss(move.choice) - probe.loss(from)) > 1e-9;
@@ -129,10 +145,15 @@ std::vector<Choice> Search::explore(std::size_t level, const std::vector<Choice>
   for (Index idle = 0; !open.empty();) {
     const auto [score, choice] = *open.begin();
     const bool best = expanded.empty() || score < expanded.begin()->first;
-    if (!best && idle == 0) {  // at a dead end, one of its differences may stand in for another
+    if (!best && idle == 0) {  // a dead end, which only two changes at once may leave
       const Choice& leader = expanded.begin()->second;
-      if (!probe.fits(leader)) follow(leader, those_visible(exchanges(leader)));
       ++idle;
+      if (probe.fits(leader)) continue;
+      const double before = spent_;
+      follow(leader, those_visible(double_moves(leader)));
+      spent_ = before + (spent_ - before) / 4;  // or they would starve the single moves
+      if (open.begin()->first >= expanded.begin()->first)
+        follow(leader, those_visible(exchanges(leader)));
       continue;
     }
     open.erase(open.begin());
@@ -147,7 +168,9 @@ std::vector<Choice> Search::explore(std::size_t level, const std::vector<Choice>
     if (idle > kPatience && probe.fits(expanded.begin()->second)) break;
     expanded.emplace(score, choice);
     known.push_back(std::move(results));
+    if (best) visible = at_first;
     follow(choice, best ? moves(choice) : those_visible(moves(choice)));
+    if (expanded.size() == 1) at_first = visible;
   }
   std::vector<Choice> found;
   for (const auto& item : expanded) {
@@ -184,9 +207,16 @@ Choice Search::run(const std::vector<Choice>& hints) {
     for (std::size_t level = 0; level < first_probes_; ++level) {
       found.insert(found.end(), starts.begin(), starts.end());
       found = explore(level, found, effort * kLevels.at(level).budget);
+      // Longer probes have more evidence, but the first token is far cheaper to search.
+      if (level == 0 && effort > 1 && probes_[0].loss(found[0]) > kFarOff)
+        found = explore(level, found, effort * kLevels.at(level).budget);
     }
+    // A small error in size alone is seldom a convention.
+    const Choice& best = found[0];
+    Probe& longest = probes_[first_probes_ - 1];
+    if (longest.loss(best) < kFarOff + 1 && longest.promise(best) < longest.loss(best) - 1) break;
     // What the first tokens cannot show is for refine_from().
-    if (probes_[std::min<std::size_t>(1, first_probes_ - 1)].fits(found[0])) break;
+    if (probes_[std::min<std::size_t>(1, first_probes_ - 1)].fits(best)) break;
   }
   return polish(first_probes_ - 1, found[0]);
 }

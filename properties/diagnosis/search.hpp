@@ -43,6 +43,8 @@ class Search {
   [[nodiscard]] double complexity(const Choice& choice) const;
   // The moves that put one difference in the place of another.
   [[nodiscard]] std::vector<Move> exchanges(const Choice& choice) const;
+  // The moves that change two conventions of one group.
+  [[nodiscard]] std::vector<Move> double_moves(const Choice& choice) const;
   // Those that do no great harm to a choice on the shorter probes, measured.
   std::vector<Move> harmless(std::size_t level, const Choice& choice, std::vector<Move> all);
   std::vector<Choice> explore(std::size_t level, const std::vector<Choice>& seeds, double budget);

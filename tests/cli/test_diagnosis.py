@@ -146,3 +146,19 @@ def test_the_report_has_the_diagnosis_as_data(save, tmp_path):
     mambacheck("verify", save(tensors, model.SCAN), "--json", tmp_path / "report.json", status=1)
     text = json.dumps(json.loads((tmp_path / "report.json").read_text()))
     assert '"matches": true' in text and '"topic": "the group mapping"' in text
+
+
+@pytest.mark.parametrize(
+    ("mutant", "expected"),
+    [
+        ("rotation_reversed", "rotation the other way\n"),
+        ("write_dropped_at_resume", "the second tap (the last B and x) is dropped at the resume"),
+    ],
+)
+def test_check_explains_each_path(mutant, expected):
+    flags = ["--profile", "mamba3-dense", "--op", "scan", "--precision", "f32"]
+    printed = mambacheck("check", f"mutant:{mutant}", *flags, "--property", "streaming", status=1)
+    for path in ("recurrent", "parallel"):
+        assert f"mamba3-dense scan, {path}: FAIL. Matches if: {expected}" in printed
+    case = printed.partition("found on ")[2].split()[0]
+    mambacheck("check", f"mutant:{mutant}", "--case", case, status=1)

@@ -103,6 +103,35 @@ def test_every_container_holds_the_same_numbers_where_the_manifest_says(tmp_path
         assert hashes == {name: hashlib.sha256(data).hexdigest() for name, data in files.items()}
 
 
+def test_the_committed_set_regenerates(tmp_path):
+    """After a change to a generator or a budget, write these cases to golden/sample again."""
+    sample = ROOT / "golden/sample"
+    committed = manifest(sample)
+    ids = [word for case in committed["cases"] for word in ("--case", case["metadata"]["case"])]
+    mambacheck("golden", "write", tmp_path, *ids)
+    again = manifest(tmp_path)
+    for old, new in zip(committed["cases"], again["cases"], strict=True):
+        assert set(old.pop("catches")) <= set(new.pop("catches"))  # a new mutant is no change
+    assert committed == again
+    assert " 0 failed, 0 inconclusive" in mambacheck("verify", sample)
+
+
+def test_a_case_lists_the_faults_that_it_catches(original):
+    packed, resumed = (set(case["catches"]) for case in manifest(original)["cases"])
+    assert "taps_swapped" in packed & resumed
+    assert "state_leaks_into_next_member" in packed - resumed
+    assert "first_group_for_all_heads" in resumed - packed
+
+
+def test_the_intermediates_of_a_mixer_lead_to_its_output(tmp_path):
+    scan = "mamba2/scan/parallel/f64/b2,T5,H2,N4,P3,gate,skip/typical/1"
+    mambacheck("golden", "write", tmp_path, "--case", scan, "--intermediates")
+    t = load(next(tmp_path.glob("*.safetensors")))[0]
+    np.testing.assert_allclose(t["intermediate.dt"], np.logaddexp(0, t["dt"] + t["dt_bias"]))
+    y = t["intermediate.y"].reshape(t["x"].shape) + t["D"][:, None] * t["x"]
+    np.testing.assert_allclose(y * t["z"] * model.sigmoid(t["z"]), t["out"])
+
+
 def test_intermediates_are_those_of_the_definition(tmp_path):
     layer = "mamba3/layer/parallel/f64/T11,H4,G2,N8,P3,S2,R2,d10,skip,n3/typical/1"
     mambacheck("golden", "write", tmp_path, "--case", layer, "--intermediates")

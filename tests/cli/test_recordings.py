@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import survey
 from conftest import ROOT, load, mambacheck
 
 FOLDER = Path(os.environ.get("MAMBACHECK_RECORDINGS", ROOT.parent / "shared/recordings"))
@@ -17,7 +18,9 @@ def recordings(*patterns):
     return pytest.mark.parametrize("file", files, ids=lambda f: f"{f.parent.name}/{f.stem}")
 
 
-correct = recordings("dense/*", "authors-*/*", "ports/authors_*", "ports/conforming_*", "transformers/*")
+correct = recordings(
+    "dense/*", "authors-*/*", "ports/authors_*", "ports/conforming_*", "transformers/*"
+)
 
 
 @correct
@@ -49,3 +52,17 @@ def test_a_port_that_differs_fails_whatever_it_claims(file, precision):
 @recordings("ports/differs_a")
 def test_the_port_of_the_older_release_passes_as_that(file):
     mambacheck("verify", file, "--profile", "mamba3-2.3.2")
+
+
+SOFTPLUS, RAW, HALVED = "-softplus(a)", "without pi*tanh", "beta = (lam/2) dt, without alpha"
+DIFFERENCES = {
+    "differs_a": [SOFTPLUS],
+    "differs_b": [SOFTPLUS, RAW, HALVED],
+    "differs_c": ["constant +1e-4", RAW, HALVED],
+    "differs_d": ["-exp(A_log)", RAW, "the other way", "adjacent", "N*R", "[N,R]", "uses V"],
+}
+
+
+@recordings("ports/differs_[a-d]")
+def test_a_port_that_differs_is_explained(file):
+    assert survey.grade(mambacheck("verify", file, status=1), DIFFERENCES[file.stem]) == "exact"

@@ -1,3 +1,5 @@
+#include <span>
+
 #include "properties/diagnosis/variants/mamba3.hpp"
 
 namespace mambacheck::diagnosis::mamba3 {
@@ -15,16 +17,22 @@ class Catalogue {
   Conventions all() && {
     if (layer_) projections();
     decay();
-    rotation();
+    grouped("rotation", &Catalogue::rotation);
     taps();
     if (layer_) key_norm();
-    keys();
-    read_out();
+    grouped("keys", &Catalogue::keys);
+    grouped("read-out", &Catalogue::read_out);
     states();
     return std::move(all_);
   }
 
  private:
+  void grouped(std::string_view group, void (Catalogue::*add)()) {
+    const std::size_t before = all_.size();
+    (this->*add)();
+    for (Convention& convention : std::span(all_).subspan(before)) convention.group = group;
+  }
+
   void projections() {
     offer(all_, "the input norm", InputNorm::rms,
           {{InputNorm::absent, "no input norm", dense_},
@@ -61,7 +69,8 @@ class Catalogue {
           {{Decay::dt_left_out, "alpha = exp(A), without dt", layer_},
            {Decay::dt_twice, "the log-decay is multiplied by dt again", !layer_},
            {Decay::late, "each token decays by the alpha of the one before"},
-           {Decay::none, "no decay"}});
+           {Decay::none, "no decay"}})
+        .unusual = true;
   }
 
   void rotation() {
@@ -187,7 +196,8 @@ class Catalogue {
            {Values::contracted, "x[r] is summed over P, so that the state is a vector", s_.mimo}});
     offer(all_, "the ranks' states", RankStates::shared,
           {{RankStates::separate, "each rank has a state of its own", ranks && !s_.resumed}});
-    offer(all_, "the scale of y", Scale::none, {{Scale::root_of_n, "y is divided by sqrt(N)"}});
+    offer(all_, "the scale of y", Scale::none, {{Scale::root_of_n, "y is divided by sqrt(N)"}})
+        .unusual = true;
     if (s_.skip) {
       offer(all_, "the skip", Skip::usual,
             {{Skip::none, "no skip"},
@@ -231,7 +241,8 @@ class Catalogue {
     const bool visible = s_.resumed || subject_.results.size() > 1;
     offer(all_, "the states' frame", StateFrame::turned,
           {{StateFrame::plain, "the SSM and K states are not in the turned frame",
-            visible && turns && !dense_}});
+            visible && turns && !dense_}})
+        .unusual = true;
     offer(all_, "the order of the state's axes", StateOrder::usual,
           {{StateOrder::transposed, dense_ ? "the states are [P,N]" : "the SSM state is [N,P]",
             visible && s_.N > 1 && s_.P > 1}});
