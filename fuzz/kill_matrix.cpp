@@ -86,20 +86,24 @@ std::vector<KillRecord> kill_matrix(const std::vector<const Mutant*>& chosen, Se
   return records;
 }
 
+bool file_catches(const Case& problem, const reference::Expectation& expectation,
+                  const Mutant& mutant) {
+  if (!mutant.fits_a_file ||
+      !mutant.is_fault_in({problem.profile->name, problem.op}, problem.precision))
+    return false;
+  try {
+    return !is_within_limits(execute(*mutant.backend(), problem, MC_PARALLEL).results, expectation);
+  } catch (const Declined&) {
+    return false;  // it is a mutant of the other pass
+  }
+}
+
 std::vector<std::string> faults_caught(const Case& problem,
                                        const reference::Expectation& expectation) {
   const auto all = mutants();
   std::vector<char> caught(all.size());
-  parallel_for(std::ssize(all), [&](Index i) {
-    if (!all[i].fits_a_file ||
-        !all[i].is_fault_in({problem.profile->name, problem.op}, problem.precision))
-      return;
-    try {
-      caught[i] =
-          !is_within_limits(execute(*all[i].backend(), problem, MC_PARALLEL).results, expectation);
-    } catch (const Declined&) {  // it is a mutant of the other pass
-    }
-  });
+  parallel_for(std::ssize(all),
+               [&](Index i) { caught[i] = file_catches(problem, expectation, all[i]) ? 1 : 0; });
   std::vector<std::string> names;
   for (std::size_t i = 0; i < all.size(); ++i) {
     if (caught[i] != 0) names.emplace_back(all[i].name);

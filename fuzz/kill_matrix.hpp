@@ -11,7 +11,10 @@ namespace mambacheck {
 // mutant's own property come first.
 std::vector<KillRecord> kill_matrix(const std::vector<const Mutant*>& chosen, Selection selection);
 
-// The mutants that a comparison with this golden case alone catches, element by element.
+// Whether a comparison with this golden case alone, element by element, catches the mutant.
+bool file_catches(const Case& problem, const reference::Expectation& expectation,
+                  const Mutant& mutant);
+// The names of all that it catches.
 std::vector<std::string> faults_caught(const Case& problem,
                                        const reference::Expectation& expectation);
 

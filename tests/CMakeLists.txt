@@ -4,7 +4,7 @@ include(GoogleTest)
 add_executable(unit_tests
   unit/support.cpp unit/core_test.cpp unit/diagnosis_test.cpp unit/judge_test.cpp unit/kernels_test.cpp unit/numbers_test.cpp
   unit/gradients_test.cpp unit/properties_test.cpp unit/reference_test.cpp)
-target_link_libraries(unit_tests PRIVATE mc_diagnosis mc_fuzz mc_multiprecision GTest::gtest_main
+target_link_libraries(unit_tests PRIVATE mc_diagnosis mc_fuzz mc_golden mc_multiprecision GTest::gtest_main
   OpenMP::OpenMP_CXX)
 target_compile_options(unit_tests PRIVATE -O1)
 add_dependencies(unit_tests mambacheck)

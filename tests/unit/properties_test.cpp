@@ -3,8 +3,11 @@
 
 #include <algorithm>
 
+#include "fuzz/kill_matrix.hpp"
 #include "fuzz/mutants/edits.hpp"
-#include "properties/plan.hpp"
+#include "golden/golden_set.hpp"
+#include "properties/generate.hpp"
+#include "properties/judge.hpp"
 #include "reports/terminal.hpp"
 #include "tests/unit/support.hpp"
 
@@ -85,6 +88,39 @@ TEST(Properties, HoldForTheChunksThatMutantsAreMadeOf) {
   for (const CaseRecord& record : default_cases(kernel, "streaming", MC_F32))
     EXPECT_EQ(record.outcome.verdict(), Verdict::pass)
         << render_outcome(record.id(), record.outcome);
+}
+
+TEST(GoldenSet, CatchesEveryMutantThatAFileCanExpress) {
+  std::vector<std::pair<const Mutant*, Target>> alive;
+  for (const Mutant& mutant : mutants()) {
+    for (const Target& target : mutant.targets) {
+      if (mutant.fits_a_file && mutant.is_fault_in(target, MC_F32))
+        alive.emplace_back(&mutant, target);
+    }
+  }
+  SetRequest request;
+  request.gradients = true;
+  for (const auto& item : golden_set({.precisions = {MC_F32}}, request).by_name) {
+    const Case problem = generate(item.second);
+    const Target target{problem.profile->name, problem.op};
+    if (std::ranges::count(alive, target, [](const auto& each) { return each.second; }) == 0)
+      continue;
+    Oracle oracle;
+    const reference::Expectation& expectation = oracle.expect(problem, default_contract(MC_F32));
+    Tensors truth;
+    for (const reference::ExpectedTensor& expected : expectation.tensors) {
+      truth.emplace(expected.spec.name,
+                    transformed(Tensor(DType::f64, expected.spec.shape()),
+                                [&](Index i, double) { return expected.truth[i].hi; }));
+    }
+    if (Outcome{.findings = judge(expectation, truth)}.verdict() != Verdict::pass)
+      continue;  // not written
+    std::erase_if(alive, [&](const auto& each) {
+      return each.second == target && file_catches(problem, expectation, *each.first);
+    });
+  }
+  for (const auto& [mutant, target] : alive)
+    ADD_FAILURE() << mutant->name << " survives in " << target.profile << " " << name(target.op);
 }
 
 // What the first failure says, or nothing if there is none.

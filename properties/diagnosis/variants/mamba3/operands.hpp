@@ -34,7 +34,7 @@ struct Operands {
   Vector dt, adt, mix, angle;  // [H], and the angle [H,S] or [S], after its activation
 };
 
-Operands operands_of(const Sources& sources, const Subject& subject, const Choice& choice,
+Operands operands_of(const Sources& in, const Subject& subject, const Choice& choice,
                      Engine engine);
 
 // One of the factors [H,R,P], by its name in a scan and in a layer.
