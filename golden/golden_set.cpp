@@ -8,7 +8,7 @@
 namespace mambacheck {
 namespace {
 
-// Unless sizes are asked for, the set stays a few megabytes.
+// Of larger states, only the typical cases are written, so that the set stays small.
 constexpr Index kLargestDefaultState = 1024;
 
 Sizes overridden(Sizes sizes, const std::vector<WantedSize>& wanted) {
@@ -63,7 +63,8 @@ GoldenSet golden_set(Selection selection, const SetRequest& request) {
   if (request.in_out && selection.ops.empty()) selection.ops = {MC_LAYER};
   GoldenSet set;
   for (auto [property, recipe] : plan(selection)) {
-    if (recipe.sizes.N * recipe.sizes.P > kLargestDefaultState) continue;
+    if (recipe.sizes.N * recipe.sizes.P > kLargestDefaultState && recipe.regime != "typical")
+      continue;
     recipe.sizes = without(recipe.sizes, request.lacking);
     if (request.in_out)
       recipe.sizes.b = 1, recipe.sizes.members = 0, recipe.sizes.linear_bias = false;

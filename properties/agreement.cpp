@@ -145,7 +145,11 @@ Property agreement_property() {
                {kConvolution,
                 {{MC_LAYER, "T8,H4,N4,P4,d16", "tiny_step"},
                  {MC_LAYER, "T9,H2,N4,P4,d8,K7,skip", "typical"}}},
-               {0, {{MC_SCAN, "b18,T3,N4,P2,S1,resumed", "typical"}}}})};
+               {0,
+                {{MC_SCAN, "b18,T3,N4,P2,S1,resumed", "typical"},
+                 {MC_SCAN, "T35,H2,N4,P3,S2", "loud"},
+                 {MC_SCAN, "T9,H2,N4,P3,S1,skip", "quiet"},
+                 {MC_LAYER, "T12,H2,N4,P4,S1,d8", "huge_step"}}}})};
 }
 
 }  // namespace mambacheck

@@ -67,6 +67,7 @@ class Generator {
       case value:
         return regime_.value_scale * signal(e) / (has_long_step(e) ? long_step() : 1);
       case key:
+        return regime_.key_scale * key_or_query(e);
       case query:
         return key_or_query(e);
       case key_bias:

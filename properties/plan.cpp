@@ -23,7 +23,7 @@ bool selected(const Selection& selection, const Profile& profile, Op op) {
 
 // f16 has too little range for a tiny input: its outputs would all be zero.
 bool fits(Precision precision, const Regime& regime) {
-  return precision != MC_F16 || regime.input_scale == 1;
+  return precision != MC_F16 || (regime.input_scale == 1 && regime.value_scale > 0x1p-10);
 }
 
 bool is_slow(const Sketch& sketch, Path path) {

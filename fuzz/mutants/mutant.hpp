@@ -44,7 +44,8 @@ struct Mutant {
   std::vector<Precision> harmless;          // where the contract allows what it does
   std::vector<Precision> surviving;         // where no check is known to catch it, for a reason
   std::string_view survival_reason;
-  bool fits_a_file = true;  // false if it needs views, several calls, or a very long one
+  bool fits_a_file = true;  // false if it needs views, several calls, or inputs at which only
+                            // finiteness can be judged
 };
 
 using Mutants = std::vector<Mutant>;

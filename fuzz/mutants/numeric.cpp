@@ -139,7 +139,8 @@ Mutants ranges() {
           .under("finite"),
       Mutant("prefix_difference_not_clamped", kScans, {.solve = exponentiate_unclamped})
           .models("vllm-project/vllm#37501")
-          .under("finite"),
+          .under("finite")
+          .live_only(),
       Mutant("softplus_without_linear_branch", kLayers,
              {.solve =
                   [](const Recurrence& given, const CorrectScan& correct) {
