@@ -88,7 +88,7 @@ std::string standings(const std::vector<Entrant>& entrants, const Sizes& sizes) 
 }  // namespace
 
 Exit bench_command(const Options& options, ProgressDisplay& display) {
-  JsonReport unreported({}, "bench");
+  Reporter unreported({}, {});
   const Implementations implementations(options, unreported);
   for (std::size_t i = 0; i < implementations.backends.size(); ++i) {
     if (dynamic_cast<Timed*>(implementations.backends[i]) == nullptr)

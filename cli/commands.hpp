@@ -9,6 +9,7 @@
 #include "golden/golden_set.hpp"
 #include "golden/set_writer.hpp"
 #include "reports/progress_display.hpp"
+#include "reports/report.hpp"
 
 namespace mambacheck {
 
@@ -19,12 +20,20 @@ inline Exit exit_status(const Tally& tally) {
   return tally[Verdict::pass] > 0 ? Exit::passed : Exit::nothing_judged;
 }
 
+struct ReportOptions {
+  std::string json, junit, markdown, html;  // the files to write
+  std::string known_failures, baseline;
+  std::vector<std::string> stored;          // the reports that `report` reads
+  std::vector<std::string> match, exclude;  // patterns on ids
+};
+
 // What the flags said. Each command reads the part that it has flags for.
 struct Options {
   std::string implementation;
   std::vector<std::string> rivals;  // that bench times, in place of the one
   LaunchOptions launch;
-  std::string json;  // the file for the report
+  ReportOptions report;
+  std::optional<Shard> shard;
   std::vector<std::string> files;
   std::string input, output;
   bool force = false, verbose = false;
@@ -53,6 +62,7 @@ Exit check_command(const Options& options, ProgressDisplay& display);
 Exit verify_command(const Options& options, ProgressDisplay& display);
 Exit fuzz_command(const Options& options, ProgressDisplay& display);
 Exit replay_command(const Options& options, ProgressDisplay& display);
+Exit report_command(const Options& options, ProgressDisplay& display);
 Exit mutants_command(const Options& options, ProgressDisplay& display);
 Exit bench_command(const Options& options, ProgressDisplay& display);
 Exit run_command(const Options& options, ProgressDisplay& display);

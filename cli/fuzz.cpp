@@ -1,6 +1,3 @@
-#include <algorithm>
-#include <cstring>
-
 #include "cli/commands.hpp"
 #include "cli/implementations.hpp"
 #include "core/error.hpp"
@@ -12,18 +9,30 @@
 namespace mambacheck {
 namespace {
 
-std::string shell_word(const std::string& text) {
-  const auto plain = [](unsigned char c) {
-    return std::isalnum(c) != 0 || std::strchr("_./:@+-", c) != nullptr;
+Counts counts_of(const FuzzResult& result) {
+  Counts counts;
+  for (const Verdict verdict : kVerdicts) counts[status_of(verdict)] = result.tally[verdict];
+  counts[Status::known] = static_cast<int>(result.expected.size());
+  counts[Status::fail] -= counts[Status::known];
+  return counts;
+}
+
+// Only a few of the cases get an entry, but all are counted.
+void add_result(const std::string& impl, const Backend& backend, const FuzzResult& result,
+                Reporter& reporter) {
+  Counts& unrecorded = reporter.report().unrecorded;
+  for (const Verdict verdict : kVerdicts) unrecorded[status_of(verdict)] += result.tally[verdict];
+  const auto add = [&](const CaseRecord& record) {
+    --unrecorded[status_of(record.outcome.verdict())];
+    reporter.add_case(impl, backend, record);
   };
-  if (std::ranges::all_of(text, plain)) return text;
-  std::string quoted;
-  for (const char c : text) quoted += c == '\'' ? R"('\'')" : std::string(1, c);
-  return fmt::format("'{}'", quoted);
+  if (result.closest) add(*result.closest);
+  for (const FuzzFailure& failure : result.failures) add(failure.smallest);
+  for (const CaseRecord& record : result.expected) add(record);
 }
 
 std::string summary(const std::string& name, const FuzzResult& result) {
-  std::string text = printable(name) + ": " + render_tally(result.tally);
+  std::string text = fmt::format("{}: {}\n", printable(name), to_string(counts_of(result)));
   if (result.closest) {
     text +=
         fmt::format("  the worst error of a case that did not fail is {:.2f} of its limit: {}\n",
@@ -37,22 +46,21 @@ std::string summary(const std::string& name, const FuzzResult& result) {
 }  // namespace
 
 Exit fuzz_command(const Options& options, ProgressDisplay& display) {
-  JsonReport report(options.json, "fuzz", options.selection.seed);
-  const Implementations implementations(options, report);
-  Tally tally = implementations.tally;
+  Reporter reporter(options.report, start_report("fuzz", options.selection.seed));
+  const Implementations implementations(options, reporter);
+  FuzzLimits limits = options.fuzz_limits;
+  limits.is_expected = [&](const std::string& id) { return !reporter.known_reason(id).empty(); };
   std::vector<FuzzResult> results;
   if (!implementations.backends.empty())
-    results = fuzz(implementations.backends, implementations.selection, options.fuzz_limits);
+    results = fuzz(implementations.backends, implementations.selection, limits);
 
   for (std::size_t i = 0; i < results.size(); ++i) {
     const std::string name = implementations.backends[i]->describe();
     display.print(summary(name, results[i]));
-    tally += results[i].tally;
-    if (results[i].closest) report.add_cases(name, {&*results[i].closest, 1});
+    add_result(implementations.names[i], *implementations.backends[i], results[i], reporter);
     for (const auto& [found, smallest] : results[i].failures) {
       display.print(fmt::format("\n{}    shrunk from {}\n",
                                 render_outcome(smallest.id(), smallest.outcome), found));
-      report.add_cases(name, {&smallest, 1});
       const std::string file =
           save_to_corpus(options.corpus.value_or(kDefaultCorpus), smallest, name);
       display.print(printable(fmt::format("    mambacheck replay {} {}",
@@ -60,9 +68,8 @@ Exit fuzz_command(const Options& options, ProgressDisplay& display) {
                     "\n\n");
     }
   }
-  display.print(implementations.unavailable + render_tally(tally));
-  report.write();
-  return exit_status(tally);
+  display.print(implementations.unavailable);
+  return reporter.finish(display);
 }
 
 Exit replay_command(const Options& given, ProgressDisplay& display) {

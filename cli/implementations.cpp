@@ -46,7 +46,7 @@ std::unique_ptr<Backend> open(const std::string& name, const LaunchOptions& laun
 
 }  // namespace
 
-Implementations::Implementations(const Options& options, JsonReport& report)
+Implementations::Implementations(const Options& options, Reporter& reporter)
     : selection(options.selection) {
   for (const std::string& name :
        options.rivals.empty() ? names_of(options.implementation) : options.rivals) {
@@ -63,7 +63,7 @@ Implementations::Implementations(const Options& options, JsonReport& report)
       unavailable += render_outcome(name, outcome) + "\n";
     }
     tally.add(outcome.verdict());
-    report.add(name, {{"implementation", name}}, outcome);
+    reporter.add(name, {{"impl", name}, {"implementation", name}}, outcome);
   }
   if (backends.size() == 1) narrow(selection, declared_scope(*backends[0]));
 }

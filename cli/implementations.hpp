@@ -1,15 +1,14 @@
 // What a command's IMPL stands for: that implementation, or else the built-in kernels.
 #pragma once
 
-#include "cli/commands.hpp"
-#include "reports/json.hpp"
+#include "cli/reporter.hpp"
 
 namespace mambacheck {
 
 class Implementations {
  public:
   // Those that cannot be loaded go to the report.
-  Implementations(const Options& options, JsonReport& report);
+  Implementations(const Options& options, Reporter& reporter);
 
   // Of those that this machine can run.
   std::vector<Backend*> backends;

@@ -13,6 +13,7 @@ using Command = Exit (*)(const Options&, ProgressDisplay&);
 using Texts = std::vector<std::string>;
 
 constexpr const char* kImplementation = "cpu, cuda, the path of a plugin, or file.py:object";
+constexpr const char* kGate = "Reports and gating";
 constexpr const char* kOpNames = "scan or layer";
 constexpr const char* kPathNames = "recurrent, parallel or step";
 constexpr const char* kPrecisionNames = "f64, f32, tf32, f16 or bf16";
@@ -32,6 +33,7 @@ class Parser {
     add_run();
     add_golden();
     add_fuzz();
+    add_stored_reports();
     add_mutants();
     add_bench();
     add_descriptions();
@@ -141,9 +143,61 @@ class Parser {
                   "Loads a plugin into this process, for a debugger; a crash then ends the run");
   }
 
+  static void add_gate_file(CLI::App* app, const char* flag, std::string& file, const char* help) {
+    // An unset variable in a script must not turn a gate off.
+    const auto named = [](const std::string& text) -> std::string {
+      return text.empty() ? "expected the name of a file" : "";
+    };
+    app->add_option(flag, file, help)->type_name("FILE")->check(named)->group(kGate);
+  }
+
   void add_report(CLI::App* app) {
-    app->add_option("--json", options_.json, "Also writes every record to this file")
-        ->type_name("FILE");
+    ReportOptions& r = options_.report;
+    add_gate_file(app, "--json", r.json, "Also writes every record to this file");
+    add_gate_file(app, "--junit", r.junit, "The same as JUnit XML");
+    add_gate_file(app, "--markdown", r.markdown, "A summary in Markdown");
+    add_gate_file(app, "--html", r.html, "One page that works offline");
+    add_gate_file(app, "--known-failures", r.known_failures,
+                  "Lines of 'PATTERN  # reason', for cases that are expected to fail");
+  }
+
+  void add_baseline(CLI::App* app) {
+    add_gate_file(app, "--baseline", options_.report.baseline,
+                  "An earlier --json; fails if accuracy or a passing case is lost");
+  }
+
+  void add_filters(CLI::App* app) {
+    app->add_option("--match", options_.report.match, "Only ids that fit, such as '*/step/bf16/*'")
+        ->type_name("PATTERN")
+        ->allow_extra_args(false);
+    app->add_option("--exclude", options_.report.exclude, "Leaves out ids that fit")
+        ->type_name("PATTERN")
+        ->allow_extra_args(false);
+  }
+
+  void add_shard(CLI::App* app) {
+    const auto store = [this](const std::string& text) {
+      const auto parts = split(text, '/');
+      const int index = parse_number<int>(parts.front()).value_or(0);
+      const int count = parse_number<int>(parts.back()).value_or(0);
+      if (parts.size() != 2 || index < 1 || index > count)
+        throw InputError("--shard: expected i/n with i from 1 to n, not '{}'", text);
+      options_.shard = {index, count};
+    };
+    app->add_option_function<std::string>("--shard", store,
+                                          "Runs part i of n, from 1; report merges the parts")
+        ->type_name("i/n")
+        ->excludes("--baseline")
+        ->group(kGate);
+  }
+
+  void add_stored_reports() {
+    CLI::App* app =
+        add_command(app_, "report", "Renders a stored report, or merges shards", report_command);
+    app->add_option("FILE", options_.report.stored, "What --json wrote: one run, or all its shards")
+        ->required();
+    add_report(app);
+    add_baseline(app);
   }
 
   void add_descriptions() {
@@ -205,6 +259,8 @@ class Parser {
         ->required();
     add_launch(replay);
     add_report(replay);
+    add_baseline(replay);
+    add_filters(replay);
   }
 
   void add_bench() {
@@ -249,8 +305,11 @@ class Parser {
                               "--full", "--corpus"})
       by_id->excludes(other);
     app->add_flag("-v,--verbose", options_.verbose, "Shows every case");
+    add_filters(app);
     add_launch(app);
     add_report(app);
+    add_baseline(app);
+    add_shard(app);
     add_method(app, kSufficient);
   }
 
@@ -269,7 +328,9 @@ class Parser {
         ->needs(results);
     add_metadata(app);
     add_contract(app);
+    add_filters(app);
     add_report(app);
+    add_baseline(app);
     add_method(app, kSufficient);
   }
 

@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "cli/commands.hpp"
+#include "cli/reporter.hpp"
 #include "core/error.hpp"
 #include "core/gradients.hpp"
 #include "core/progress.hpp"
@@ -8,7 +8,6 @@
 #include "golden/results.hpp"
 #include "properties/diagnosis/diagnose.hpp"
 #include "properties/judge.hpp"
-#include "reports/json.hpp"
 #include "reports/terminal.hpp"
 
 namespace mambacheck {
@@ -73,7 +72,23 @@ std::string title(const std::string& source, const CaseFile& file) {
                      file.path ? name(*file.path) : "", to_string(problem.sizes));
 }
 
-JsonReport::Labels labels(const CaseFile& file) {
+std::string replay_line(const Options& options, const Source& source) {
+  const bool named = std::ranges::count(options.files, source.title) > 0;
+  std::vector<std::string> words = {"mambacheck", "verify"};
+  if (named) {
+    words.push_back(source.title);
+  } else {
+    words.insert(words.end(), options.files.begin(), options.files.end());
+    words.insert(words.end(), {"--match", source.title});
+  }
+  if (!options.results.empty()) words.insert(words.end(), {"--results", options.results});
+  if (options.allow_missing) words.emplace_back("--allow-missing");
+  for (const auto& [key, value] : options.metadata) words.insert(words.end(), {"--" + key, value});
+  std::ranges::transform(words, words.begin(), shell_word);
+  return join(words, " ");
+}
+
+Labels labels(const CaseFile& file) {
   const Case& problem = file.problem;
   return {{"profile", std::string(problem.profile->name)},
           {"op", std::string(name(problem.op))},
@@ -85,14 +100,15 @@ JsonReport::Labels labels(const CaseFile& file) {
 }  // namespace
 
 Exit verify_command(const Options& options, ProgressDisplay& display) {
-  const std::vector<Source> files = sources_in(options.files);
+  std::vector<Source> files = sources_in(options.files);
   std::optional<ResultsFolder> results;
   if (!options.results.empty()) results.emplace(options.results, files);
-  JsonReport report(options.json, "verify");
+  Reporter reporter(options.report, start_report("verify", {}));
+  std::erase_if(files, [&](const Source& source) { return !reporter.wants(source.title); });
+  if (files.empty()) throw InputError("no file matches these flags");
   Progress progress("files", std::ssize(files));
-  Tally tally;
   Diagnoser diagnoser;
-  Index unreadable = 0;
+  std::vector<std::string>& unreadable = reporter.report().unreadable;
   for (const Source& source : files) {
     try {
       const CaseFile file = blaming(source.title, [&] {
@@ -101,24 +117,26 @@ Exit verify_command(const Options& options, ProgressDisplay& display) {
       });
       Outcome outcome = blaming(source.title, [&] { return verify(file, options, diagnoser); });
       if (results) add_missing(file, results->places(source), options.allow_missing, outcome);
-      display.print(render_outcome(title(source.title, file), outcome));
-      report.add(source.title, labels(file), outcome);
-      tally.add(outcome.verdict());
+      display.print(
+          render_outcome(title(source.title, file), outcome, reporter.known_reason(source.title)));
+      Labels all = labels(file);
+      if (outcome.verdict() == Verdict::fail)
+        all.emplace_back("replay", replay_line(options, source));
+      reporter.add(source.title, all, outcome);
     } catch (const InputError& error) {
       print_error(error.what(), display);
-      report.add_unreadable(error.what());
-      ++unreadable;
+      unreadable.emplace_back(error.what());
     }
     progress.advance();
   }
-  if (unreadable < std::ssize(files)) {
-    display.print(fmt::format("\n{}", render_tally(tally)));
-    if (unreadable > 0)
-      print_error(fmt::format("{} of {} files could not be judged", unreadable, files.size()),
-                  display);
+  const bool any_read = unreadable.size() < files.size();
+  if (any_read) display.print("\n");
+  const Exit status = reporter.finish(display);
+  if (any_read && !unreadable.empty()) {
+    print_error(fmt::format("{} of {} files could not be judged", unreadable.size(), files.size()),
+                display);
   }
-  report.write();
-  return unreadable > 0 ? Exit::bad_input : exit_status(tally);
+  return status;
 }
 
 }  // namespace mambacheck

@@ -24,7 +24,7 @@ double margin(const CaseRecord& record) { return record.outcome.decisive()->wors
 // The search on one backend.
 class Search {
  public:
-  explicit Search(Backend& backend) : backend_(backend) {}
+  Search(Backend& backend, const FuzzLimits& limits) : backend_(backend), limits_(limits) {}
 
   [[nodiscard]] bool is_done() const { return result.failures.size() >= kMostFailures; }
 
@@ -37,6 +37,8 @@ class Search {
     } else if (verdict != Verdict::fail) {
       if (!result.closest || margin(record) > margin(*result.closest))
         result.closest = std::move(record);
+    } else if (limits_.is_expected(record.id())) {
+      result.expected.push_back(std::move(record));
     } else if (!is_known(record)) {
       result.failures.push_back({record.id(), shrink(record)});
     }
@@ -67,6 +69,7 @@ class Search {
     std::set<std::string> tried = {record.id()};
     const auto fails = [&](const PlannedCase& planned) {
       if (Clock::now() > deadline || !tried.insert(case_id(planned)).second) return false;
+      if (limits_.is_expected(case_id(planned))) return false;
       Oracle oracle;
       Outcome outcome = check(*planned.property, backend_, planned.recipe, oracle);
       if (outcome.verdict() != Verdict::fail) return false;
@@ -87,6 +90,7 @@ class Search {
   }
 
   Backend& backend_;
+  const FuzzLimits& limits_;
   std::map<std::tuple<const Profile*, Op, Path, Precision, const Property*>, int> fittings_left_;
 };
 
@@ -97,7 +101,7 @@ std::vector<FuzzResult> fuzz(std::span<Backend* const> backends, const Selection
   const rc::Gen<PlannedCase> cases = any_case(selection);
   std::vector<Search> searches;
   searches.reserve(backends.size());
-  for (Backend* backend : backends) searches.emplace_back(*backend);
+  for (Backend* backend : backends) searches.emplace_back(*backend, limits);
 
   constexpr Index kTicks = 1000;
   Progress progress("fuzzing", kTicks);

@@ -4,13 +4,14 @@
 
 #include <cmath>
 #include <ctime>
+#include <filesystem>
 #include <fstream>
 #include <limits>
 #include <nlohmann/json.hpp>
 
-#include "core/atomic_file.hpp"
 #include "core/error.hpp"
 #include "core/parallel.hpp"
+#include "core/text.hpp"
 #include "reports/terminal.hpp"
 
 namespace mambacheck {
@@ -21,13 +22,7 @@ using Json = nlohmann::ordered_json;
 
 constexpr std::string_view kFormat = "mambacheck-report";
 constexpr int kReportVersion = 1;
-constexpr std::array kVerdicts = {Verdict::pass, Verdict::fail, Verdict::inconclusive,
-                                  Verdict::skipped};
-
-const char* word(Verdict verdict) {
-  return std::array{"pass", "fail", "inconclusive", "skipped"}.at(
-      static_cast<std::size_t>(verdict));
-}
+constexpr int kDeepest = 32;
 
 // JSON has no infinity.
 double bounded(double ratio) {
@@ -73,7 +68,7 @@ Json json_of(const Finding& finding) {
                       {"place", score.place},
                       {"detail", score.detail}});
   }
-  return {{"tensor", finding.tensor},   {"verdict", word(finding.verdict())},
+  return {{"tensor", finding.tensor},   {"verdict", word(status_of(finding.verdict()))},
           {"swamped", finding.swamped}, {"doubt", finding.doubt},
           {"context", finding.context}, {"scores", scores}};
 }
@@ -97,73 +92,151 @@ Json json_of(const Diagnosis& diagnosis) {
           {"ratio", bounded(diagnosis.ratio)},
           {"differences", json_of(diagnosis.differences)},
           {"undecided", json_of(diagnosis.undecided)},
-          {"onset", onset}};
+          {"onset", onset},
+          {"lines", lines_of(diagnosis)}};
 }
 
-void require_replaceable(const fs::path& path) {
-  std::error_code absent;
-  if (!fs::exists(path, absent)) return;
-  if (!fs::is_regular_file(path)) throw InputError("expected the name of a regular file");
-  std::string start(64, '\0');
-  std::ifstream(path).read(start.data(), std::ssize(start));
-  if (fs::file_size(path) > 0 && start.find(kFormat) == std::string::npos)
-    throw InputError("this file is not a report of mambacheck's, so it is not replaced");
+// Text from a file or a plugin need not be UTF-8.
+std::string dumped(const Json& json, int indent = -1) {
+  return json.dump(indent, ' ', false, Json::error_handler_t::replace);
+}
+
+// Absent and null are alike, so that reports from before a field was added still open.
+template <class Value>
+std::optional<Value> optional_field(const Json& object, const char* key) {
+  const auto found = object.find(key);
+  if (found == object.end() || found->is_null()) return {};
+  return found->get<Value>();
+}
+
+const Json& list_at(const Json& object, const char* key) {
+  static const Json none = Json::array();
+  const auto found = object.find(key);
+  if (found != object.end() && !found->is_array()) throw InputError("'{}' is not a list", key);
+  return found == object.end() ? none : *found;
+}
+
+Status parse_status(const std::string& text) {
+  for (const Status status : kStatuses) {
+    if (text == word(status)) return status;
+  }
+  throw InputError("unknown verdict '{}'", text);
+}
+
+Entry entry_of(const Json& record) {
+  Entry entry;
+  entry.id = record.at("id");
+  entry.status = parse_status(record.at("verdict"));
+  using Field = std::pair<const char*, std::string*>;
+  for (const auto& [key, value] :
+       {Field{"impl", &entry.impl}, Field{"implementation", &entry.implementation},
+        Field{"property", &entry.property}, Field{"profile", &entry.profile},
+        Field{"op", &entry.op}, Field{"path", &entry.path}, Field{"precision", &entry.precision},
+        Field{"summary", &entry.summary}, Field{"contract", &entry.contract},
+        Field{"known", &entry.known}, Field{"text", &entry.text}, Field{"replay", &entry.replay}})
+    *value = optional_field<std::string>(record, key).value_or("");
+  entry.ratio = optional_field<double>(record, "ratio");
+  entry.position = optional_field<std::int64_t>(record, "position").value_or(0);
+  for (const Json& finding : list_at(record, "findings")) {
+    for (const Json& score : list_at(finding, "scores")) {
+      if (score.at("check") == "rms")
+        entry.rms = std::max(entry.rms, optional_field<double>(score, "ratio"));
+    }
+  }
+  if (const auto diagnosis = record.find("diagnosis"); diagnosis != record.end())
+    list_at(*diagnosis, "lines").get_to(entry.diagnosis);
+  entry.json = dumped(record);
+  return entry;
+}
+
+Report report_of_head(const Json& head) {
+  Report report;
+  report.command = head.at("command");
+  report.started = head.at("started");
+  report.version = head.at("versions").at("mambacheck");
+  report.seed = optional_field<std::uint64_t>(head, "seed");
+  std::vector<std::string> parts = {head.at("hardware").at("cpu").get<std::string>()};
+  for (const Json& gpu : list_at(head.at("hardware"), "gpus"))
+    parts.push_back(gpu.get<std::string>());
+  report.hardware = join(parts);
+  report.json = dumped(head);
+  return report;
+}
+
+// What the tally has beyond the records.
+void count_unrecorded(const Json& tally, Report& report) {
+  constexpr std::int64_t kMost = std::numeric_limits<int>::max() / kStatuses.size();
+  const Counts listed = report.tally();
+  for (const Status status : kStatuses) {
+    const std::int64_t all = optional_field<std::int64_t>(tally, word(status)).value_or(0);
+    if (all < listed[status] || all > kMost || (report.command != "fuzz" && all > listed[status]))
+      throw InputError("its tally does not agree with its records");
+    report.unrecorded[status] = static_cast<int>(all) - listed[status];
+  }
+}
+
+Report report_of(Json all) {
+  if (optional_field<std::string>(all, "format") != kFormat)
+    throw InputError("this is not a report that --json wrote");
+  if (const Json& version = all.at("format_version"); version != kReportVersion)
+    throw InputError("its format_version is {}, which needs a newer mambacheck", dumped(version));
+  const Json records = std::exchange(all.at("records"), {});
+  all.erase("records");
+  Report report = report_of_head(all);
+  for (const Json& record : records) report.entries.push_back(entry_of(record));
+  count_unrecorded(all.at("tally"), report);
+  list_at(all, "unreadable").get_to(report.unreadable);
+  if (const Json& shard = all["shard"]; !shard.is_null()) {
+    const Shard& read =
+        report.shard.emplace(Shard{shard.at("index"), shard.at("count"), shard.at("run")});
+    if (read.index < 1 || read.index > read.count) throw InputError("its shard is out of range");
+  }
+  for (const Json& each : list_at(all, "known_failures")) {
+    report.known_failures.push_back(
+        {each.at("pattern"), each.at("reason"), each.at("failed"), each.at("passed")});
+  }
+  report.compared = optional_field<int>(all, "compared");
+  for (const Json& each : list_at(all, "regressions"))
+    report.regressions.push_back({each.at("id"), each.at("text")});
+  return report;
+}
+
+// The library copies and prints by recursion.
+void require_shallow(std::string_view text) {
+  int depth = 0;
+  bool quoted = false;
+  for (std::size_t i = 0; i < text.size(); ++i) {
+    const char c = text[i];
+    if (c == '\\') ++i;
+    if (c == '"') quoted = !quoted;
+    if (quoted) continue;
+    if (c == ']' || c == '}') --depth;
+    if ((c == '[' || c == '{') && ++depth > kDeepest)
+      throw InputError("this is nested too deeply for a report");
+  }
 }
 
 }  // namespace
 
-struct JsonReport::Document {
-  Json head;
-  Json records = Json::array(), unreadable = Json::array();
-  Tally tally;
-};
-
-JsonReport::JsonReport(fs::path path, std::string_view command, std::optional<std::uint64_t> seed)
-    : path_(std::move(path)) {
-  if (path_.empty()) return;
-  blaming(path_.string(), [&] {
-    require_replaceable(path_);
-    const AtomicFile trial(path_);
-  });
-  document_ = std::make_unique<Document>();
-  document_->head = {{"format", kFormat},
-                     {"format_version", kReportVersion},
-                     {"command", command},
-                     {"started", now()},
-                     {"versions",
-                      {{"mambacheck", MAMBACHECK_VERSION},
-                       {"abi", MC_ABI_VERSION},
-                       {"compiler", MAMBACHECK_COMPILER}}},
-                     {"hardware", hardware()},
-                     {"seed", seed ? Json(*seed) : Json()}};
+Report start_report(std::string_view command, std::optional<std::uint64_t> seed) {
+  return report_of_head({{"format", kFormat},
+                         {"format_version", kReportVersion},
+                         {"command", command},
+                         {"started", now()},
+                         {"versions",
+                          {{"mambacheck", MAMBACHECK_VERSION},
+                           {"abi", MC_ABI_VERSION},
+                           {"compiler", MAMBACHECK_COMPILER}}},
+                         {"hardware", hardware()},
+                         {"seed", seed ? Json(*seed) : Json()}});
 }
 
-JsonReport::~JsonReport() = default;
-
-void JsonReport::add_cases(const std::string& implementation, std::span<const CaseRecord> records) {
-  if (!document_) return;
-  for (const CaseRecord& record : records) {
-    const Recipe& recipe = record.recipe;
-    add(record.id(),
-        {{"implementation", implementation},
-         {"property", record.property},
-         {"profile", std::string(recipe.profile->name)},
-         {"op", std::string(name(recipe.op))},
-         {"path", std::string(name(recipe.path))},
-         {"precision", std::string(name(recipe.precision))},
-         {"sizes", to_string(recipe.sizes)},
-         {"regime", recipe.regime}},
-        record.outcome);
-  }
-}
-
-void JsonReport::add(const std::string& id, const Labels& labels, const Outcome& outcome) {
-  if (!document_) return;
-  document_->tally.add(outcome.verdict());
-  Json record = {{"id", id}, {"verdict", word(outcome.verdict())}};
+Entry make_entry(const std::string& id, const Labels& labels, const Outcome& outcome) {
+  Json record = {{"id", id}, {"verdict", word(status_of(outcome.verdict()))}};
   for (const auto& [key, value] : labels) record[key] = value;
   const Finding* decisive = outcome.decisive();
   record["ratio"] = decisive != nullptr ? Json(bounded(decisive->worst().ratio)) : Json();
+  record["summary"] = summary_of(outcome);
   record["skipped"] = outcome.skipped;
   record["error"] = outcome.error;
   record["contract"] = outcome.contract;
@@ -172,26 +245,49 @@ void JsonReport::add(const std::string& id, const Labels& labels, const Outcome&
   for (const Finding& finding : outcome.findings) record["findings"].push_back(json_of(finding));
   record["diagnosis"] = outcome.diagnosis ? json_of(*outcome.diagnosis) : Json();
   record["text"] = render_outcome(id, outcome);
-  document_->records.push_back(std::move(record));
+  return entry_of(record);
 }
 
-void JsonReport::add_unreadable(const std::string& why) {
-  if (document_) document_->unreadable.push_back(why);
+std::string render_json(const Report& report) {
+  Json all = Json::parse(report.json);
+  all["shard"] = nullptr;
+  if (const std::optional<Shard>& shard = report.shard)
+    all["shard"] = {{"index", shard->index}, {"count", shard->count}, {"run", shard->run}};
+  const Counts tally = report.tally();
+  for (const Status status : kStatuses) all["tally"][word(status)] = tally[status];
+  all["unreadable"] = report.unreadable;
+  all["known_failures"] = Json::array();
+  for (const auto& [pattern, reason, failed, passed] : report.known_failures) {
+    all["known_failures"].push_back(
+        {{"pattern", pattern}, {"reason", reason}, {"failed", failed}, {"passed", passed}});
+  }
+  all["compared"] = report.compared ? Json(*report.compared) : Json();
+  all["regressions"] = Json::array();
+  for (const auto& [id, text] : report.regressions)
+    all["regressions"].push_back({{"id", id}, {"text", text}});
+
+  // A line for each record keeps a stored baseline small, and its diffs readable.
+  std::vector<std::string> records;
+  records.reserve(report.entries.size());
+  for (const Entry& entry : report.entries) {
+    Json record = Json::parse(entry.json);
+    record["verdict"] = word(entry.status);
+    record["known"] = entry.known;
+    record["position"] = entry.position;
+    records.push_back(dumped(record));
+  }
+  const std::string head = dumped(all, 1);
+  return fmt::format("{},\n \"records\": [\n{}\n ]\n}}\n", head.substr(0, head.rfind('\n')),
+                     join(records, ",\n"));
 }
 
-void JsonReport::write() const {
-  if (!document_) return;
-  Json all = document_->head;
-  for (const Verdict verdict : kVerdicts) all["tally"][word(verdict)] = document_->tally[verdict];
-  all["unreadable"] = document_->unreadable;
-  all["records"] = document_->records;
-  // Text from a file or a plugin need not be UTF-8.
-  const std::string text = all.dump(1, ' ', false, Json::error_handler_t::replace) + "\n";
-  blaming(path_.string(), [&] {
-    AtomicFile file(path_);
-    file.write(std::as_bytes(std::span(text)));
-    file.commit();
-  });
+Report parse_report(std::string_view text) {
+  require_shallow(text);
+  try {
+    return report_of(Json::parse(text));
+  } catch (const Json::exception& error) {
+    throw InputError("this is not a whole report that --json wrote: {:.200}", error.what());
+  }
 }
 
 }  // namespace mambacheck

@@ -1,37 +1,19 @@
-// The records of one command as one JSON document. docs/reports.md has its fields.
+// A report as one JSON document. docs/reports.md has its fields.
 #pragma once
 
-#include <filesystem>
-#include <memory>
-#include <optional>
-#include <span>
-
-#include "reports/record.hpp"
+#include "reports/report.hpp"
 
 namespace mambacheck {
 
-class JsonReport {
- public:
-  // Throws an InputError at once if the file cannot be written, or is something other than an
-  // earlier report. With an empty path, nothing is kept or written.
-  JsonReport(std::filesystem::path path, std::string_view command,
-             std::optional<std::uint64_t> seed = {});
-  ~JsonReport();
-  JsonReport(const JsonReport&) = delete;
-  JsonReport& operator=(const JsonReport&) = delete;
+// With this machine's hardware, and the time.
+Report start_report(std::string_view command, std::optional<std::uint64_t> seed);
 
-  void add_cases(const std::string& implementation, std::span<const CaseRecord> records);
-  // Something that is judged, but is no generated case: a file, or an implementation as a whole.
-  using Labels = std::vector<std::pair<std::string, std::string>>;
-  void add(const std::string& id, const Labels& labels, const Outcome& outcome);
-  void add_unreadable(const std::string& why);
+using Labels = std::vector<std::pair<std::string, std::string>>;
+Entry make_entry(const std::string& id, const Labels& labels, const Outcome& outcome);
 
-  void write() const;
-
- private:
-  struct Document;
-  std::filesystem::path path_;
-  std::unique_ptr<Document> document_;
-};
+// Bytes that are not UTF-8 become U+FFFD.
+std::string render_json(const Report& report);
+// Throws InputError.
+Report parse_report(std::string_view text);
 
 }  // namespace mambacheck

@@ -21,10 +21,6 @@ const char* word(Verdict verdict) {
       static_cast<std::size_t>(verdict));
 }
 
-std::string ratio_text(double ratio) {
-  return ratio < 100 ? fmt::format("{:.2f}", ratio) : fmt::format("{:.1e}", ratio);
-}
-
 std::string line(std::string_view indent, std::string_view text) {
   return fmt::format("{}{}\n", indent, printable(text));
 }
@@ -69,13 +65,14 @@ const Score* worst_of(const Records& records) {
   return worst;
 }
 
-Row summary_row(const std::string& property, Path path, const Records& records) {
+Row summary_row(const std::string& property, Path path, const Records& records,
+                std::optional<std::size_t> known) {
   Row row = {property, std::string(name(path))};
-  for (const Verdict verdict :
-       {Verdict::pass, Verdict::fail, Verdict::inconclusive, Verdict::skipped}) {
+  for (const Verdict verdict : kVerdicts) {
     const std::size_t count = with_verdict(records, verdict).size();
     row.push_back(count == 0 ? "." : std::to_string(count));
   }
+  if (known) row.push_back(*known == 0 ? "." : std::to_string(*known));
   for (const Precision precision : kPrecisions) {
     const Score* worst = worst_of(
         filtered(records, [=](const CaseRecord* r) { return r->recipe.precision == precision; }));
@@ -170,6 +167,10 @@ std::string diagnoses(const Records& records) {
 
 }  // namespace
 
+std::string ratio_text(double ratio) {
+  return ratio < 100 ? fmt::format("{:.2f}", ratio) : fmt::format("{:.1e}", ratio);
+}
+
 std::string render_table(const std::vector<Row>& rows, std::string_view indent) {
   std::vector<std::size_t> widths;
   for (const Row& row : rows) {
@@ -186,9 +187,24 @@ std::string render_table(const std::vector<Row>& rows, std::string_view indent) 
   return text;
 }
 
-std::string render_outcome(const std::string& title, const Outcome& outcome) {
+std::string summary_of(const Outcome& outcome) {
+  const Verdict verdict = outcome.verdict();
+  if (verdict == Verdict::pass) return "";
+  if (verdict == Verdict::skipped) return outcome.skipped;
+  if (verdict == Verdict::inconclusive) return outcome.doubtful()->doubt;
+  if (!outcome.error.empty()) return std::string(split(outcome.error, '\n').back());
+  const Score& worst = outcome.decisive()->worst();
+  return fmt::format("{} is {} times its limit at {}", worst.check, ratio_text(worst.ratio),
+                     worst.place);
+}
+
+std::string render_outcome(const std::string& title, const Outcome& outcome,
+                           const std::string& known) {
   constexpr std::string_view kIndent = "    ";
-  std::string text = line("", fmt::format("{}  {}", word(outcome.verdict()), title));
+  const bool excused = !known.empty() && outcome.verdict() == Verdict::fail;
+  std::string text =
+      line("", fmt::format("{}  {}", excused ? "KNOWN FAILURE" : word(outcome.verdict()), title));
+  if (excused) text += line(kIndent, known);
   if (!outcome.skipped.empty()) text += line(kIndent, outcome.skipped);
 
   // A property may compare a tensor many times. Its worst comparison stands for them.
@@ -225,15 +241,19 @@ std::string render_outcome(const std::string& title, const Outcome& outcome) {
   return text;
 }
 
-std::string render_check(const std::string& implementation, std::span<const CaseRecord> records) {
-  Records all;
+std::string render_check(const std::string& implementation, std::span<const CaseRecord> records,
+                         const std::function<bool(const std::string& id)>& is_known) {
+  Records all, known;
   std::vector<std::string> properties;
   for (const CaseRecord& record : records) {
-    all.push_back(&record);
+    const bool excused =
+        is_known && record.outcome.verdict() == Verdict::fail && is_known(record.id());
+    (excused ? known : all).push_back(&record);
     if (std::ranges::count(properties, record.property) == 0) properties.push_back(record.property);
   }
 
   std::vector<Row> rows = {{"property", "path", "pass", "fail", "inconcl", "skip"}};
+  if (!known.empty()) rows[0].emplace_back("known");
   for (const Precision precision : kPrecisions) rows[0].emplace_back(name(precision));
   rows[0].emplace_back("worst at");
   std::string failed;
@@ -244,7 +264,12 @@ std::string render_check(const std::string& implementation, std::span<const Case
     for (const Path path : kPaths) {
       const Records cell = filtered(
           of_property, [=](const CaseRecord* record) { return record->recipe.path == path; });
-      if (!cell.empty()) rows.push_back(summary_row(property, path, cell));
+      const std::size_t excused = std::ranges::count_if(known, [&](const CaseRecord* record) {
+        return record->property == property && record->recipe.path == path;
+      });
+      if (cell.empty() && excused == 0) continue;
+      rows.push_back(
+          summary_row(property, path, cell, known.empty() ? std::nullopt : std::optional(excused)));
     }
     failed += failures(of_property, tracebacks);
   }
@@ -260,9 +285,37 @@ std::string render_check(const std::string& implementation, std::span<const Case
          notes(all) + failed + diagnoses(all);
 }
 
+std::string render_summary(const Report& report) {
+  std::string text = line("", provenance(report));
+  for (const Matrix& matrix : matrices(report)) {
+    std::vector<Row> rows = {{"property", "path"}};
+    rows[0].insert(rows[0].end(), matrix.precisions.begin(), matrix.precisions.end());
+    for (const Matrix::Row& row : matrix.rows) {
+      rows.push_back({row.property, row.path});
+      for (const std::string& precision : matrix.precisions)
+        rows.back().push_back(row.cells.contains(precision) ? row.cells.at(precision).text() : ".");
+    }
+    text += line("\n", fmt::format("{}: {}", matrix.implementation, kMatrixKey));
+    text += render_table(rows, "  ");
+  }
+  for (const std::string& each : unjudged_lines(report)) text += line("  ", each);
+  for (const std::string& each : report.unreadable) text += line("  unreadable: ", each);
+  for (const Entry* failure : some_failures(report, kFailuresInFull)) {
+    text += "\n";
+    for (const std::string_view part : split(failure->text, '\n')) {
+      if (!part.empty()) text += line("", part);
+    }
+    if (!failure->replay.empty()) text += line("    ", failure->replay);
+  }
+  text += "\n";
+  for (const std::string& each : diagnosis_lines(report)) text += line("", each);
+  return text;
+}
+
 std::string render_tally(const Tally& tally) {
-  return fmt::format("{} passed, {} failed, {} inconclusive, {} skipped\n", tally[Verdict::pass],
-                     tally[Verdict::fail], tally[Verdict::inconclusive], tally[Verdict::skipped]);
+  Counts counts;
+  for (const Verdict verdict : kVerdicts) counts[status_of(verdict)] = tally[verdict];
+  return to_string(counts) + "\n";
 }
 
 }  // namespace mambacheck

@@ -1,0 +1,139 @@
+"""The formats of a report."""
+
+import json
+import os
+import re
+import shlex
+import subprocess
+from html.parser import HTMLParser
+from pathlib import Path
+from xml.etree import ElementTree
+
+import model
+import pytest
+from conftest import BUILD, mambacheck
+
+STORED = Path(__file__).with_name("report_v1.json")
+FORMATS = {"--json": "r.json", "--junit": "r.xml", "--markdown": "r.md", "--html": "r.html"}
+SMALL = ["--profile", "mamba3", "--op", "scan", "--precision", "f32", "--property", "two-tap"]
+
+
+def outputs(folder):
+    folder.mkdir(exist_ok=True)
+    return [word for flag, name in FORMATS.items() for word in (flag, folder / name)]
+
+
+class Page(HTMLParser):
+    def __init__(self, path):
+        super().__init__()
+        self.tags, self.text = [], ""
+        self.feed(path.read_text())
+
+    def handle_starttag(self, tag, attrs):
+        self.tags.append((tag, dict(attrs)))
+
+    def handle_data(self, data):
+        self.text += data
+
+
+def test_all_formats_agree_and_can_be_rendered_again(tmp_path):
+    first, again = tmp_path / "first", tmp_path / "again"
+    mambacheck("check", "mutant:taps_swapped", *SMALL, *outputs(first), status=1)
+    report = json.loads((first / "r.json").read_text())
+    failed = [record for record in report["records"] if record["verdict"] == "fail"]
+    assert len(failed) == report["tally"]["fail"] > 0
+
+    suite = ElementTree.parse(first / "r.xml").find("testsuite")
+    assert [case.get("name") for case in suite.findall("*[failure]")] == [r["id"] for r in failed]
+    assert (suite.get("tests"), suite.get("failures")) == (
+        str(len(report["records"])),
+        str(len(failed)),
+    )
+    page = Page(first / "r.html")
+    assert all(record["replay"] in page.text for record in failed)
+    targets = {"#" + attrs["id"] for _, attrs in page.tags if "id" in attrs}
+    links = {attrs["href"] for _, attrs in page.tags if "href" in attrs}
+    assert links and links <= targets
+    for text in (page.text, (first / "r.md").read_text()):
+        assert f"{len(failed)} failed" in text and "Matches if: " in text
+    mambacheck(*shlex.split(failed[0]["replay"])[1:], status=1)
+
+    mambacheck("report", first / "r.json", *outputs(again), status=1)
+    for name in FORMATS.values():
+        assert (again / name).read_bytes() == (first / name).read_bytes()
+
+
+def test_foreign_text_stays_text(save, tmp_path):
+    name = b"<img src=x>]]>&\"'|`` ``` \n# @all [a](b)\x1b\x01\xff\xef\xbf\xbf\xc2\x9b\xe2\x80\xae"
+    tensors = model.recording()
+    tensors["out"] += 1
+    (tmp_path / "in").mkdir()
+    for prefix, file in (("1", save(tensors, model.SCAN)), ("2", save({}, {}, "empty"))):
+        file.rename(tmp_path / "in" / f"{prefix}{os.fsdecode(name)}.safetensors")
+    command = [BUILD / "bin/mambacheck", "verify", tmp_path / "in", *outputs(tmp_path)]
+    assert subprocess.run(command, capture_output=True, check=False).returncode == 2
+
+    shown = "<img src=x>]]>&\"'|`` ``` "
+    cases = ElementTree.parse(tmp_path / "r.xml").findall(".//testcase")
+    assert sorted(case[0].tag for case in cases) == ["error", "failure"]
+    assert all(shown in case.get("name") for case in cases)
+    page = Page(tmp_path / "r.html")
+    assert shown in page.text and "img" not in dict(page.tags)
+    markdown = (tmp_path / "r.md").read_text()
+    outside = re.sub(r"(?ms)^(`{3,})text$.*?^\1`*$", "", markdown)
+    assert shown in markdown and "img" not in outside and "@all" not in outside
+    assert not re.search("[\x01\x1b\x9b\uffff\u202e]", page.text + markdown)
+
+
+def test_fuzz_counts_the_cases_that_it_does_not_list(tmp_path):
+    flags = [*SMALL, "--cases", 12, "--corpus", tmp_path / "corpus"]
+    printed = mambacheck("fuzz", "cpu", *flags, *outputs(tmp_path))
+    report = json.loads((tmp_path / "r.json").read_text())
+    assert sum(report["tally"].values()) == 12 > len(report["records"])
+    assert mambacheck("report", tmp_path / "r.json").endswith(printed.splitlines()[-1] + "\n")
+    assert "fuzz cannot be compared" in mambacheck(
+        "report", tmp_path / "r.json", "--baseline", STORED, status=2
+    )
+
+
+def test_a_run_that_judged_nothing_is_an_error_in_junit(tmp_path):
+    mambacheck("check", "cuda", *outputs(tmp_path), status=3, CUDA_VISIBLE_DEVICES="")
+    assert ElementTree.parse(tmp_path / "r.xml").find(".//error") is not None
+
+
+@pytest.mark.parametrize("flag", FORMATS)
+def test_only_an_earlier_report_is_replaced(tmp_path, flag):
+    file = tmp_path / "file"
+    for _ in range(2):
+        mambacheck("report", STORED, flag, file, status=1)
+    other = "--html" if flag == "--json" else "--json"
+    assert "not replaced" in mambacheck("report", STORED, other, file, status=2)
+    new = tmp_path / "new"
+    assert "its own" in mambacheck("report", STORED, flag, new, other, new, status=2)
+    file.write_text("notes on the mambacheck-report")
+    assert "not replaced" in mambacheck("report", STORED, flag, file, status=2)
+    assert file.read_text().startswith("notes") and list(tmp_path.iterdir()) == [file]
+
+
+def test_the_first_format_still_opens():
+    """report_v1.json is never written again."""
+    printed = mambacheck("report", STORED, "--baseline", STORED, status=1)
+    assert "Matches if: " in printed and "known failure (1 case)" in printed
+    assert "1 passed, 1 failed, 0 inconclusive, 0 skipped, 1 known failure" in printed
+    assert "the 1 case that passed in the baseline: 0 worse" in printed
+
+
+@pytest.mark.parametrize(
+    ("edit", "message"),
+    [
+        (lambda text: text[: len(text) // 2], "not a whole report"),
+        (lambda text: "[1]", "not a report"),
+        (lambda text: "[" * 100_000, "nested too deeply"),
+        (lambda text: text.replace('"format_version": 1', '"format_version": 2'), "newer"),
+        (lambda text: text.replace('"pass": 1', '"pass": 2'), "does not agree"),
+        (lambda text: text.replace('"verdict":"pass"', '"verdict":7'), "not a whole report"),
+    ],
+)
+def test_a_damaged_report_is_refused(tmp_path, edit, message):
+    (tmp_path / "r.json").write_text(edit(STORED.read_text()))
+    assert message in mambacheck("report", tmp_path / "r.json", status=2)
