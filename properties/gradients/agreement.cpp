@@ -42,7 +42,7 @@ Property gradient_agreement_property() {
                   {MC_SCAN, "T12,H6,N4,P2", "step_edges"},
                   // A narrow state, or a lost part of a long sum.
                   {MC_SCAN, "T600,N2,P2,S1", "counter"},
-                  {MC_SCAN, "T60,H2,N4,P4,S1", "fast_decay", kScalarDecay},
+                  {MC_SCAN, "T60,H4,N4,P2,S1", "fast_decay", kScalarDecay},
               },
           .backward = true};
 }
