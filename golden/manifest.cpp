@@ -3,6 +3,7 @@
 #include <sha2.h>
 
 #include <algorithm>
+#include <cmath>
 #include <nlohmann/json.hpp>
 #include <set>
 
@@ -21,7 +22,12 @@ using Json = nlohmann::ordered_json;
 constexpr std::uint64_t kMaxManifestBytes = 100'000'000;
 constexpr const char* kGenerator = "mambacheck";
 
-bool is_size(const Json& value) { return value.is_number_unsigned() && value.get<Index>() >= 0; }
+// To JSON Schema, 4.0 is an integer too.
+bool is_size(const Json& value) {
+  if (!value.is_number_float()) return value.is_number_unsigned() && value.get<Index>() >= 0;
+  const auto number = value.get<double>();
+  return number >= 0 && number < 0x1p53 && number == std::floor(number);
+}
 bool is_text(const Json& value) { return value.is_string(); }
 bool is_object(const Json& value) { return value.is_object(); }
 bool is_texts(const Json& value) {
@@ -66,7 +72,7 @@ void check_relative(const std::string& name) {
   if (name.empty() || name.find_first_of(std::string_view("\\\0", 2)) != std::string::npos ||
       path.is_absolute() || std::count(path.begin(), path.end(), "..") > 0) {
     throw InputError("the name '{}' must be a path below the manifest's folder, with / and no ..",
-                     name);
+                     printable(name));
   }
 }
 
@@ -188,7 +194,7 @@ Manifest read_manifest(const fs::path& path) {
   for (const Json& entry : field(all, "cases", is_objects, "a list of objects")) {
     const std::string name = blaming("a case", [&] { return text_field(entry, "name"); });
     if (!names.insert(name).second) throw InputError("the case '{}' is there twice", name);
-    manifest.cases.push_back(blaming(fmt::format("case '{}'", name),
+    manifest.cases.push_back(blaming(fmt::format("case '{}'", printable(name)),
                                      [&] { return parse_case(name, entry, manifest.ours); }));
   }
   if (manifest.cases.empty()) throw InputError("it lists no case");

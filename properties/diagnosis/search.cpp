@@ -151,6 +151,7 @@ std::vector<Choice> Search::explore(std::size_t level, const std::vector<Choice>
       if (probe.fits(leader)) continue;
       const double before = spent_;
       follow(leader, those_visible(double_moves(leader)));
+      if (level == 0) follow(own_, those_visible(double_moves(own_)));
       spent_ = before + (spent_ - before) / 4;  // or they would starve the single moves
       if (open.begin()->first >= expanded.begin()->first)
         follow(leader, those_visible(exchanges(leader)));
@@ -297,9 +298,7 @@ Choice Search::supported_part(const Choice& choice) {
   for (std::size_t level = probes_.size(); level-- > 0;) {
     if (probes_[level].fits(choice)) return polish(level, choice);
   }
-  constexpr double kTenTimesCloser = 4.6;
-  Probe& longest = probes_[first_probes_ - 1];
-  return longest.loss(choice) < longest.loss(own_) - kTenTimesCloser ? choice : own_;
+  return own_;  // enough wrong differences can come close to anything
 }
 
 }  // namespace mambacheck::diagnosis

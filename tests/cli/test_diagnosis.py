@@ -47,6 +47,12 @@ def test_each_difference_is_named_rightly(diagnose):
             assert words in named
 
 
+def test_two_differences_that_hide_each_other(save):
+    tensors, metadata, words = survey.random_port(1000, "f32")
+    assert words == ["before BCNorm", "L2 norm"]
+    assert survey.grade(mambacheck("verify", save(tensors, metadata), status=1), words) == "exact"
+
+
 @pytest.mark.parametrize("precision", ["f32", "bf16"])
 @pytest.mark.parametrize("seed", range(8))
 def test_several_differences_at_once(save, precision, seed):

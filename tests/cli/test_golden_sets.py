@@ -328,7 +328,7 @@ def test_a_user_may_write_a_manifest_for_a_raw_recording(tmp_path):
         value.tofile(tmp_path / name)
         listed[name] = {"dtype": "F32", "shape": value.shape, "file": name}
     case = {"name": "mine", "metadata": model.SCAN, "tensors": listed}
-    text = json.dumps({"format_version": 1, "cases": [case]}, indent=1)
+    text = json.dumps({"format_version": 1.0, "cases": [case]}, indent=1)
     (tmp_path / "manifest.json").write_text(text, encoding="utf-8-sig", newline="\r\n")
     assert "1 passed" in mambacheck("verify", tmp_path / "manifest.json")
     (tmp_path / "manifest.json").write_text(text.replace('"Z"', '"V"', 1))

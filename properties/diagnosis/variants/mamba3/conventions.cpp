@@ -19,7 +19,7 @@ class Catalogue {
     decay();
     grouped("rotation", &Catalogue::rotation);
     taps();
-    if (layer_) key_norm();
+    if (layer_) grouped("keys", &Catalogue::key_norm);
     grouped("keys", &Catalogue::keys);
     grouped("read-out", &Catalogue::read_out);
     states();
