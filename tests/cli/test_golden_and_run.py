@@ -64,7 +64,7 @@ def test_a_golden_set_judges_a_port_without_mambacheck(tmp_path):
 def test_the_default_set_verifies_and_covers_every_profile(tmp_path):
     mambacheck("golden", "write", tmp_path, "--bits", "106")
     kinds = {tuple(file.name.split("_")[:2]) for file in tmp_path.glob("*.safetensors")}
-    assert len(kinds) == 5 and ("mamba3-2.3.2", "layer") in kinds
+    assert len(kinds) == 9 and ("mamba3-2.3.2", "layer") in kinds
     assert "0 failed, 0 inconclusive, 0 skipped" in mambacheck("verify", tmp_path)
 
 
