@@ -25,13 +25,16 @@ constexpr std::size_t kMostBytesARead = 1 << 30;
       kind, program, converted);
 }
 
-[[noreturn]] void refuse_torch() {
-  refuse_pickle("a pickle from torch.save",
-                "import sys, torch; from safetensors.torch import save_file; "
-                "t = torch.load(sys.argv[1], map_location='cpu', weights_only=True); "
-                "save_file({k: v.detach().contiguous().clone() for k, v in t.items() if "
-                "torch.is_tensor(v)}, sys.argv[2])",
-                "case.safetensors");
+// Recent releases load the format from before PyTorch 1.6 only without weights_only.
+[[noreturn]] void refuse_torch(bool old_format) {
+  refuse_pickle(
+      "a pickle from torch.save",
+      fmt::format("import sys, torch; from safetensors.torch import save_file; "
+                  "t = torch.load(sys.argv[1], map_location='cpu', weights_only={}); "
+                  "save_file({{k: v.detach().contiguous().clone() for k, v in t.items() if "
+                  "torch.is_tensor(v)}}, sys.argv[2])",
+                  old_format ? "False" : "True"),
+      "case.safetensors");
 }
 
 [[noreturn]] void refuse_numpy(std::string_view loaded) {
@@ -107,7 +110,7 @@ Archive read_npz(const fs::path& path, std::uint64_t bytes) {
   Archive archive;
   bool pickled = false;
   for (Zip zip(path); zip.next();) {
-    if (zip.name().ends_with("/data.pkl")) refuse_torch();
+    if (zip.name().ends_with("/data.pkl")) refuse_torch(false);
     if (!zip.name().ends_with(".npy")) continue;
     const std::string name = zip.name().substr(0, zip.name().size() - 4);
     blaming(fmt::format("tensor '{}'", name), [&] {
@@ -143,7 +146,7 @@ Archive read_archive(const fs::path& path) {
   // A safetensors file starts with a length, whose low bytes may be anything.
   if (start.ends_with(std::string_view("\0\0\0\0{", 5))) return read_safetensors(path);
   if (start.starts_with("PK\3\4")) return read_npz(path, file.size());
-  if (start.starts_with("\x80\x02\x8a\x0a\x6c\xfc\x9c\x46")) refuse_torch();  // before version 1.6
+  if (start.starts_with("\x80\x02\x8a\x0a\x6c\xfc\x9c\x46")) refuse_torch(true);
   if (start.size() > 2 && start[0] == '\x80' && start[1] >= 2 && start[1] <= 5) refuse_numpy("t");
   if (start.starts_with(kNpyMagic)) {
     if (read_npy(path).pickled) refuse_numpy("t.item()");

@@ -29,6 +29,10 @@ class PathDiagnoser {
     fresh.sizes.R = failed.recipe.sizes.mimo || fresh.profile->name == "mamba3-dense" ? 2 : 1;
     fresh.sizes.output_norm = failed.recipe.sizes.output_norm;
     fresh.sizes = fresh.profile->fit(fresh.op, fresh.sizes);
+    if (!accepts(fresh)) {  // many ports have one group, and an inner width of 2d
+      fresh.sizes.G = 1, fresh.sizes.d = 0;
+      fresh.sizes = fresh.profile->fit(fresh.op, fresh.sizes);
+    }
     if (!accepts(fresh)) {
       fresh.sizes = failed.recipe.sizes;
       fresh.sizes.resumed = false, fresh.sizes.members = 0;
