@@ -18,7 +18,7 @@ Counts counts_of(const FuzzResult& result) {
 }
 
 // Only a few of the cases get an entry, but all are counted.
-void add_result(const std::string& impl, const Backend& backend, const FuzzResult& result,
+void add_result(const std::string& impl, Backend& backend, const FuzzResult& result,
                 Reporter& reporter) {
   Counts& unrecorded = reporter.report().unrecorded;
   for (const Verdict verdict : kVerdicts) unrecorded[status_of(verdict)] += result.tally[verdict];

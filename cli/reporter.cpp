@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <cstring>
 #include <fstream>
-#include <set>
 
 #include "core/atomic_file.hpp"
 #include "core/error.hpp"
 #include "core/text.hpp"
+#include "properties/error_map.hpp"
 #include "reports/gate.hpp"
 #include "reports/markup.hpp"
 #include "reports/terminal.hpp"
@@ -64,7 +64,10 @@ void require_replaceable(const fs::path& path, const Format& format) {
 void require_writable(const ReportOptions& options) {
   std::set<fs::path> taken;
   const auto take = [&](const std::string& file) {
-    return file.empty() || taken.insert(fs::weakly_canonical(fs::absolute(file))).second;
+    if (file.empty()) return true;
+    std::error_code nameless;  // as a pipe is
+    const fs::path path = fs::weakly_canonical(fs::absolute(file), nameless);
+    return nameless || taken.insert(path).second;
   };
   take(options.baseline);
   take(options.known_failures);
@@ -129,7 +132,19 @@ bool Reporter::wants(const std::string& id) const {
          std::ranges::none_of(options_.exclude, fits);
 }
 
-void Reporter::add_case(const std::string& impl, const Backend& backend, const CaseRecord& record,
+std::optional<ErrorMap> Reporter::map_of(Backend& backend, const CaseRecord& record) {
+  const Outcome& outcome = record.outcome;
+  const Recipe& r = record.recipe;
+  if ((options_.json.empty() && options_.html.empty()) || record.property != "reference" ||
+      outcome.verdict() != Verdict::fail || !outcome.error.empty())
+    return {};
+  const bool first = mapped_.emplace(&backend, r.profile, r.op, r.path).second;
+  if (!first && !outcome.diagnosis) return {};
+  Oracle oracle;
+  return map_errors(backend, r, oracle);
+}
+
+void Reporter::add_case(const std::string& impl, Backend& backend, const CaseRecord& record,
                         std::int64_t position) {
   const Recipe& recipe = record.recipe;
   Labels labels = {{"impl", impl},
@@ -146,14 +161,14 @@ void Reporter::add_case(const std::string& impl, const Backend& backend, const C
     labels.emplace_back("replay", fmt::format("mambacheck check {} --case {}", shell_word(impl),
                                               shell_word(record.id())));
   }
-  add(record.id(), labels, record.outcome, position);
+  add(record.id(), labels, record.outcome, map_of(backend, record));
+  if (keeps_entries_) report_.entries.back().position = position;
 }
 
 void Reporter::add(const std::string& id, const Labels& labels, const Outcome& outcome,
-                   std::int64_t position) {
+                   const std::optional<ErrorMap>& map) {
   if (keeps_entries_) {
-    report_.entries.push_back(make_entry(id, labels, outcome));
-    report_.entries.back().position = position;
+    report_.entries.push_back(make_entry(id, labels, outcome, map));
   } else {
     ++report_.unrecorded[status_of(outcome.verdict())];
   }

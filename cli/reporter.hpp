@@ -1,6 +1,8 @@
 // Collects what a command finds, gates it as the flags say, and writes the reports.
 #pragma once
 
+#include <set>
+
 #include "cli/commands.hpp"
 #include "reports/json.hpp"
 
@@ -17,10 +19,11 @@ class Reporter {
   [[nodiscard]] bool wants(const std::string& id) const;
 
   // `impl` is the IMPL that named the backend. Merged shards are sorted by `position`.
-  void add_case(const std::string& impl, const Backend& backend, const CaseRecord& record,
+  // The first failures against the reference are run again, for their maps.
+  void add_case(const std::string& impl, Backend& backend, const CaseRecord& record,
                 std::int64_t position = 0);
   void add(const std::string& id, const Labels& labels, const Outcome& outcome,
-           std::int64_t position = 0);
+           const std::optional<ErrorMap>& map = {});
 
   Report& report() { return report_; }
   void apply_gate();
@@ -28,9 +31,12 @@ class Reporter {
   Exit finish(ProgressDisplay& display);
 
  private:
+  std::optional<ErrorMap> map_of(Backend& backend, const CaseRecord& record);
+
   ReportOptions options_;
   Report report_;
   std::optional<Report> baseline_;
+  std::set<std::tuple<const Backend*, const Profile*, Op, Path>> mapped_;
   bool keeps_entries_ = false;
 };
 

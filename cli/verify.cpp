@@ -7,13 +7,15 @@
 #include "core/text.hpp"
 #include "golden/results.hpp"
 #include "properties/diagnosis/diagnose.hpp"
+#include "properties/error_map.hpp"
 #include "properties/judge.hpp"
 #include "reports/terminal.hpp"
 
 namespace mambacheck {
 namespace {
 
-Outcome verify(const CaseFile& file, const Options& options, Diagnoser& diagnoser) {
+Outcome verify(const CaseFile& file, const Options& options, Diagnoser& diagnoser,
+               std::optional<ErrorMap>& map) {
   Outcome outcome{.contract = changed_terms(file.contract)};
   if (!file.results.empty()) {
     Oracle oracle(options.bits, options.form);
@@ -24,6 +26,7 @@ Outcome verify(const CaseFile& file, const Options& options, Diagnoser& diagnose
       if (std::ranges::none_of(pass.layout(), recorded)) continue;
       const reference::Expectation& expectation = oracle.expect(pass, file.contract);
       outcome.add(judge(expectation, file.results));
+      if (outcome.verdict() == Verdict::fail && !map) map = map_errors(expectation, file.results);
       if (outcome.verdict() == Verdict::fail && !outcome.diagnosis)
         outcome.diagnosis = diagnoser.diagnose(pass, expectation, file.results, file.extras);
     }
@@ -115,14 +118,16 @@ Exit verify_command(const Options& options, ProgressDisplay& display) {
         return results ? results->read(source, options.metadata)
                        : interpret(source.read(), options.metadata, PrecisionFrom::declaration);
       });
-      Outcome outcome = blaming(source.title, [&] { return verify(file, options, diagnoser); });
+      std::optional<ErrorMap> map;
+      Outcome outcome =
+          blaming(source.title, [&] { return verify(file, options, diagnoser, map); });
       if (results) add_missing(file, results->places(source), options.allow_missing, outcome);
       display.print(
           render_outcome(title(source.title, file), outcome, reporter.known_reason(source.title)));
       Labels all = labels(file);
       if (outcome.verdict() == Verdict::fail)
         all.emplace_back("replay", replay_line(options, source));
-      reporter.add(source.title, all, outcome);
+      reporter.add(source.title, all, outcome, map);
     } catch (const InputError& error) {
       print_error(error.what(), display);
       unreadable.emplace_back(error.what());

@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "reports/markup.hpp"
 
@@ -42,6 +43,14 @@ summary { cursor: pointer; padding: .2rem 0 }
 article { border-left: 4px solid var(--bad); padding: .2rem .8rem; margin: .9rem 0 }
 article.known { border-color: var(--known) }
 article:target { outline: 2px solid var(--faint) }
+figure { margin: .6rem 0; max-width: 60rem }
+figcaption { color: var(--faint); font-size: 13px }
+svg text { font-size: 11px; fill: var(--faint) }
+svg line { stroke: var(--rule) }
+svg line.limit { stroke: var(--ink); stroke-dasharray: 5 3 }
+svg polyline { fill: none; stroke: #3178c6; stroke-width: 1.5 }
+svg rect { fill: #2f9e62; shape-rendering: crispEdges }
+svg rect.over { fill: var(--bad) }
 </style>
 )css";
 
@@ -108,10 +117,77 @@ std::string table(const Report& report, const Matrix& matrix) {
   return text + "</tbody></table></div>\n";
 }
 
+// The worst error along the sequence, above a map of tokens by heads on the same axis.
+std::string figure(const ErrorMap& map) {
+  constexpr double kLeft = 60, kWidth = 840, kTop = 10, kHeight = 110, kMapTop = 132;
+  constexpr double kLowest = -2, kHighest = 8;  // powers of ten
+  const auto power = [=](double ratio) {
+    return ratio > 0 ? std::clamp(std::log10(ratio), kLowest, kHighest) : kLowest;
+  };
+  const std::size_t rows = map.ratios.size(), columns = map.ratios[0].size();
+  std::vector<double> worst(columns, kLowest);
+  for (const std::vector<double>& row : map.ratios) {
+    for (std::size_t c = 0; c < columns; ++c) worst[c] = std::max(worst[c], power(row[c]));
+  }
+  const int top = std::max(1, static_cast<int>(std::ceil(std::ranges::max(worst))));
+  const auto y = [&](double at) { return kTop + kHeight * (top - at) / (top - kLowest); };
+  const auto x = [&](double token) {
+    return std::round(kLeft + kWidth * std::min(token / static_cast<double>(map.tokens), 1.0));
+  };
+  const auto edge = [&](std::size_t c) {
+    return x(static_cast<double>(c) * map.tokens_per_column);
+  };
+  const auto label = [](double at_x, double at_y, const char* side, const std::string& text) {
+    return fmt::format(R"(<text x="{:.1f}" y="{:.1f}" text-anchor="{}">{}</text>)", at_x, at_y,
+                       side, text);
+  };
+
+  std::string svg;
+  for (int at = static_cast<int>(kLowest); at <= top; at += top > 3 ? 2 : 1) {
+    svg += fmt::format(R"(<line class="{0}" x1="{1}" x2="{2}" y1="{3:.1f}" y2="{3:.1f}"/>)",
+                       at == 0 ? "limit" : "", kLeft, kLeft + kWidth, y(at));
+    svg += label(kLeft - 6, y(at) + 4, "end", at == 0 ? "limit" : fmt::format("1e{}", at));
+  }
+  svg += R"(<polyline points=")";
+  for (std::size_t c = 0; c < columns; ++c)
+    svg += fmt::format("{0:.1f},{2:.1f} {1:.1f},{2:.1f} ", edge(c), edge(c + 1), y(worst[c]));
+  svg += R"("/>)";
+
+  const double row_height = rows > 4 ? 12 : 18, bottom = kMapTop + row_height * rows;
+  for (std::size_t r = 0; r < rows; ++r) {
+    const double row_top = kMapTop + row_height * r;
+    svg += label(kLeft - 6, row_top + row_height / 2 + 4, "end",
+                 map.heads > 1 ? fmt::format("head {}", r * map.heads_per_row) : "out");
+    for (std::size_t c = 0; c < columns; ++c) {
+      const double ratio = map.ratios[r][c];
+      svg += fmt::format(
+          R"(<rect{} x="{:.1f}" y="{}" width="{:.1f}" height="{}" opacity="{:.2f}"/>)",
+          ratio > 1 ? R"( class="over")" : "", edge(c), row_top, edge(c + 1) - edge(c),
+          row_height - 1, ratio > 1 ? 0.35 + 0.65 * power(ratio) / top : 0.25 + 0.5 * ratio);
+    }
+  }
+  // Chunks are powers of two, so the ticks are too.
+  std::int64_t tick = 1;
+  while (map.tokens / tick > 12) tick *= 2;
+  for (std::int64_t i = 0; i <= (map.tokens - 1) / tick; ++i) {
+    const double at = x(static_cast<double>(i * tick));
+    svg += fmt::format(R"(<line class="limit" x1="{0:.1f}" x2="{0:.1f}" y1="{1}" y2="{2}"/>)", at,
+                       bottom, bottom + 4);
+    svg += label(at, bottom + 16, "middle", std::to_string(i * tick));
+  }
+  svg += label(kLeft - 14, bottom + 16, "end", "token");
+  return fmt::format(
+      "<figure><svg viewBox=\"0 0 {} {}\" role=\"img\">{}</svg>\n<figcaption>The worst error of "
+      "out over its limit, along the sequence and by head. Red is over the limit.</figcaption>"
+      "</figure>\n",
+      kLeft + kWidth + 20, bottom + 22, svg);
+}
+
 std::string article(const Report& report, const Entry& entry) {
   std::string text = fmt::format("<article id=\"{}\" class=\"{}\"><h3>{}</h3>\n",
                                  anchor(report, entry), word(entry.status), escaped(entry.id));
   if (!entry.known.empty()) text += fmt::format("<p>Known: {}</p>\n", escaped(entry.known));
+  if (entry.map) text += figure(*entry.map);
   // The first line of the text repeats the id.
   text += fmt::format("<pre>{}</pre>\n", escaped(entry.text.substr(entry.text.find('\n') + 1)));
   if (!entry.replay.empty())

@@ -8,6 +8,7 @@
 #include <fstream>
 #include <limits>
 #include <nlohmann/json.hpp>
+#include <utility>
 
 #include "core/error.hpp"
 #include "core/parallel.hpp"
@@ -96,6 +97,35 @@ Json json_of(const Diagnosis& diagnosis) {
           {"lines", lines_of(diagnosis)}};
 }
 
+Json json_of(ErrorMap map) {
+  for (std::vector<double>& row : map.ratios) {
+    for (double& ratio : row) {
+      // Three digits are plenty for a picture, unless they hide a failure.
+      const auto rounded = parse_number<double>(fmt::format("{:.3g}", ratio));
+      ratio = bounded(rounded == 1 ? ratio : rounded.value_or(ratio));
+    }
+  }
+  return {{"heads", map.heads},
+          {"tokens", map.tokens},
+          {"heads_per_row", map.heads_per_row},
+          {"tokens_per_column", map.tokens_per_column},
+          {"ratios", map.ratios}};
+}
+
+ErrorMap map_of(const Json& json) {
+  ErrorMap map{json.at("heads"), json.at("tokens"), json.at("heads_per_row"),
+               json.at("tokens_per_column")};
+  json.at("ratios").get_to(map.ratios);
+  const auto covers = [](std::size_t parts, std::int64_t size, std::int64_t part) {
+    return size > 0 && part > 0 && std::cmp_equal(parts, (size - 1) / part + 1);
+  };
+  bool fits = covers(map.ratios.size(), map.heads, map.heads_per_row);
+  for (const std::vector<double>& row : map.ratios)
+    fits = fits && covers(row.size(), map.tokens, map.tokens_per_column);
+  if (!fits) throw InputError("a map does not have the sizes that it states");
+  return map;
+}
+
 // Text from a file or a plugin need not be UTF-8.
 std::string dumped(const Json& json, int indent = -1) {
   return json.dump(indent, ' ', false, Json::error_handler_t::replace);
@@ -145,6 +175,7 @@ Entry entry_of(const Json& record) {
   }
   if (const auto diagnosis = record.find("diagnosis"); diagnosis != record.end())
     list_at(*diagnosis, "lines").get_to(entry.diagnosis);
+  if (const auto map = record.find("map"); map != record.end()) entry.map = map_of(*map);
   entry.json = dumped(record);
   return entry;
 }
@@ -231,7 +262,8 @@ Report start_report(std::string_view command, std::optional<std::uint64_t> seed)
                          {"seed", seed ? Json(*seed) : Json()}});
 }
 
-Entry make_entry(const std::string& id, const Labels& labels, const Outcome& outcome) {
+Entry make_entry(const std::string& id, const Labels& labels, const Outcome& outcome,
+                 const std::optional<ErrorMap>& map) {
   Json record = {{"id", id}, {"verdict", word(status_of(outcome.verdict()))}};
   for (const auto& [key, value] : labels) record[key] = value;
   const Finding* decisive = outcome.decisive();
@@ -245,6 +277,7 @@ Entry make_entry(const std::string& id, const Labels& labels, const Outcome& out
   for (const Finding& finding : outcome.findings) record["findings"].push_back(json_of(finding));
   record["diagnosis"] = outcome.diagnosis ? json_of(*outcome.diagnosis) : Json();
   record["text"] = render_outcome(id, outcome);
+  if (map) record["map"] = json_of(*map);
   return entry_of(record);
 }
 

@@ -9,7 +9,8 @@ namespace mambacheck {
 Report start_report(std::string_view command, std::optional<std::uint64_t> seed);
 
 using Labels = std::vector<std::pair<std::string, std::string>>;
-Entry make_entry(const std::string& id, const Labels& labels, const Outcome& outcome);
+Entry make_entry(const std::string& id, const Labels& labels, const Outcome& outcome,
+                 const std::optional<ErrorMap>& map);
 
 // Bytes that are not UTF-8 become U+FFFD.
 std::string render_json(const Report& report);

@@ -4,6 +4,7 @@
 #include <map>
 #include <optional>
 
+#include "reports/error_map.hpp"
 #include "reports/record.hpp"
 
 namespace mambacheck {
@@ -38,6 +39,7 @@ struct Entry {
   std::optional<double> ratio, rms;
   std::string summary, contract, known, text, replay;
   std::vector<std::string> diagnosis;
+  std::optional<ErrorMap> map;
   std::int64_t position = 0;
   std::string json;  // all of it, with the fields that only pass through
 

@@ -63,6 +63,28 @@ def test_all_formats_agree_and_can_be_rendered_again(tmp_path):
         assert (again / name).read_bytes() == (first / name).read_bytes()
 
 
+def test_a_map_shows_where_the_errors_are(save, tmp_path):
+    def failing_cells(*arguments):
+        mambacheck(*arguments, *outputs(tmp_path), status=1)
+        found = json.loads((tmp_path / "r.json").read_text())["records"][0]["map"]
+        cells = [
+            (head, column * found["tokens_per_column"])
+            for head, row in enumerate(found["ratios"])
+            for column, ratio in enumerate(row)
+            if ratio > 1
+        ]
+        drawn = [attrs for tag, attrs in Page(tmp_path / "r.html").tags if tag == "rect"]
+        assert sum(attrs.get("class") == "over" for attrs in drawn) == len(cells)
+        return cells
+
+    tensors = model.recording()
+    tensors["out"][1, 13, 2, 4] = float("nan")
+    assert failing_cells("verify", save(tensors, model.SCAN)) == [(2, 13)]
+    case = "reference/mamba3/scan/parallel/f32/T201,H2,N4,P2,S1/typical/0"
+    cells = failing_cells("check", "mutant:second_tap_dropped_at_chunk_edges", "--case", case)
+    assert min(token for _, token in cells) == 64
+
+
 def test_foreign_text_stays_text(save, tmp_path):
     name = b"<img src=x>]]>&\"'|`` ``` \n# @all [a](b)\x1b\x01\xff\xef\xbf\xbf\xc2\x9b\xe2\x80\xae"
     tensors = model.recording()
@@ -123,10 +145,17 @@ def test_the_first_format_still_opens():
     assert "the 1 case that passed in the baseline: 0 worse" in printed
 
 
+def test_a_baseline_may_come_through_a_pipe():
+    command = [BUILD / "bin/mambacheck", "report", STORED, "--baseline", "/dev/stdin"]
+    done = subprocess.run(command, input=STORED.read_bytes(), capture_output=True, check=False)
+    assert b"baseline: 0 worse" in done.stdout
+
+
 @pytest.mark.parametrize(
     ("edit", "message"),
     [
         (lambda text: text[: len(text) // 2], "not a whole report"),
+        (lambda text: text.replace('"tokens":4', '"tokens":0'), "sizes that it states"),
         (lambda text: "[1]", "not a report"),
         (lambda text: "[" * 100_000, "nested too deeply"),
         (lambda text: text.replace('"format_version": 1', '"format_version": 2'), "newer"),
