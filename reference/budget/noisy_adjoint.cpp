@@ -12,6 +12,8 @@ namespace {
 
 using Vector = std::vector<double>;
 
+constexpr double kRowsInMean = 16;
+
 // Smaller values would give slow subnormals.
 double kept(double value) { return std::abs(value) < 0x1p-1000 ? 0 : value; }
 double square(double value) { return kept(value * value); }
@@ -57,6 +59,11 @@ class PathSizes {
   Vector crossing;  // [T], of those that cross it
   Vector ends;      // [T,N/2], of those that start or end at it, in each pair
 
+  [[nodiscard]] double weight(Index t) const { return square(r_.lam[t] * r_.dt[t] + next_tap(t)); }
+  [[nodiscard]] double alpha(Index t) const { return alpha_[t]; }
+  // How much larger a score is than if its terms had random signs.
+  [[nodiscard]] double likeness() const { return score_terms_ > 0 ? scores_ / score_terms_ : 1; }
+
  private:
   // A pair's channels mix as it turns.
   [[nodiscard]] Vector pair_squares(Vector rows) const {
@@ -78,7 +85,6 @@ class PathSizes {
   [[nodiscard]] double next_tap(Index t) const {
     return t + 1 < r_.T ? r_.one_minus_lam[t + 1] * r_.dt[t + 1] : 0;
   }
-  [[nodiscard]] double weight(Index t) const { return square(r_.lam[t] * r_.dt[t] + next_tap(t)); }
 
   // The same for one token's sum over ranks of keys (outer) values.
   [[nodiscard]] Vector outer(const Vector& keys, const Vector& values, Index t) const {
@@ -147,7 +153,6 @@ class PathSizes {
   // Scores are rounded one by one. With several ranks, those errors remain where both the writes
   // and the reads cancel across ranks, and the operands' errors do not.
   void add_later_scores() {
-    if (score_terms_ == 0) return;
     const Index R = r_.R, N = r_.N, P = r_.P;
     Vector shares(P);  // of each channel in the later reads
     for (Index i = 0; i < N * P; ++i) shares[i % P] += square(up_.h[i]);
@@ -159,7 +164,7 @@ class PathSizes {
       const double total = magnitude_sum(shares.data(), P);
       for (Index row = t * R; row < (t + 1) * R && total > 0; ++row) {
         for (Index p = 0; p < P; ++p)
-          x[row * P + p] += reach_[row] * (scores_ / score_terms_) * (shares[p] / total);
+          x[row * P + p] += reach_[row] * likeness() * (shares[p] / total);
       }
       for (double& share : shares) share = kept(share * alpha_[t]);
     }
@@ -171,7 +176,7 @@ class PathSizes {
   Vector alpha_;    // [T]
   Vector written_;  // [T,N], what reaches a token from before it
   Vector reach_;    // [T,R], of the terms of all scores that a key has a part in
-  double scores_ = 0, score_terms_ = 0;  // on the diagonal: their ratio says how alike B and C are
+  double scores_ = 0, score_terms_ = 0;  // on the diagonal
 };
 
 // The most tokens that the state remembers.
@@ -191,10 +196,10 @@ class NoisyAdjoint {
         u_(noise.units()),
         sizes_(r, upstream),
         chunk_(longest_chunk(r.T)),
+        memory_(memory_of(r)),
         decays_(noisy_decays(r, noise)) {
-    const Index memory = memory_of(r);
-    summing_ = (std::sqrt(chunk_ * r.R + r.N + r.P) + 2 * noise.sum_of(memory)) * u_.accumulator;
-    rounding_ = u_.operand + summing_ + noise.sum_of(memory) * u_.state;
+    summing_ = (std::sqrt(chunk_ * r.R + r.N + r.P) + 2 * noise.sum_of(memory_)) * u_.accumulator;
+    rounding_ = u_.operand + summing_ + noise.sum_of(memory_) * u_.state;
   }
 
   Adjoint<double> solve() && {
@@ -225,15 +230,6 @@ class NoisyAdjoint {
       round_pairs(std::span(rows).subspan(row, r_.N), 1, relative);
   }
 
-  // Errors of these sizes, which repeat where the sizes do.
-  Vector errors_of(const Vector& squared_sizes, double unit) {
-    const Vector sizes = roots(squared_sizes);
-    Vector errors = sizes;
-    noise_.shift(errors, sizes, unit);
-    for (std::size_t i = 0; i < errors.size(); ++i) errors[i] -= sizes[i];
-    return errors;
-  }
-
   void shift(std::span<double> values, const Vector& squared_sizes, double unit) {
     noise_.shift(values, roots(squared_sizes), unit);
   }
@@ -259,7 +255,33 @@ class NoisyAdjoint {
     for (Vector* state : {&r_.h, &r_.write, &up_.h}) round_pairs(*state, r_.P, twice);
   }
 
+  // Where inputs change slowly, the part of a sum that comes through a chunk's edge may be large
+  // and cancel with the rest. It is about as large as the whole sum is at tokens nearer that edge.
+  // A row of the gradient is in proportion to that of `operands`, times w on the way back.
+  void add_partial_sums(Vector& sizes, const Vector& gradient, const Vector& operands,
+                        bool back) const {
+    const Index rows = r_.T * r_.R, width = std::ssize(gradient) / rows,
+                depth = std::ssize(operands) / rows;
+    Vector mean(width), peak(width);  // of the last few rows, and the largest such mean
+    for (Index i = 0; i < rows; ++i) {
+      const Index row = back ? rows - 1 - i : i, t = row / r_.R;
+      const double weight = back ? sizes_.weight(t) : 1;
+      const double scale = squared_norm(&operands[row * depth], depth) * weight;
+      const double inverse = scale > 0x1p-500 ? 1 / scale : 0;
+      const double decay = i % r_.R == 0 && i > 0 ? sizes_.alpha(back ? t + 1 : t) : 1;
+      for (Index c = 0, at = row * width; c < width; ++c, ++at) {
+        mean[c] = kept(mean[c] * decay);
+        peak[c] = std::max(kept(peak[c] * decay), mean[c]);
+        sizes[at] += peak[c] * scale;
+        mean[c] += (square(gradient[at]) * inverse - mean[c]) / kRowsInMean;
+      }
+    }
+  }
+
   void perturb_results() {
+    add_partial_sums(sizes_.x, d_.x, r_.B, true);
+    add_partial_sums(sizes_.B, d_.B, r_.x, true);
+    add_partial_sums(sizes_.C, d_.C, up_.y, false);
     for (Vector* rows : {&d_.B, &d_.C}) round_rows(*rows, rounding_);
     for (Vector* state : {&d_.h, &d_.write}) round_pairs(*state, r_.P, rounding_);
     for (Vector* values : {&d_.x, &d_.adt, &d_.own_tap, &d_.previous_tap})
@@ -270,6 +292,26 @@ class NoisyAdjoint {
     shift(d_.adt, sizes_.crossing, rounding_);
     shift(d_.own_tap, sizes_.taps, rounding_);
     shift(std::span(d_.previous_tap).subspan(1), sizes_.taps, rounding_);
+  }
+
+  // A state and its gradient are rounded once for a whole chunk. That error is in proportion to
+  // all the paths through them, which slowly changing inputs make far larger than a token's terms.
+  void add_state_terms(Vector& angle_terms) const {
+    const Index P = r_.P, pairs = r_.N / 2;
+    Vector shares(pairs), through(P);  // the paths that have started, in each channel
+    for (Index i = 0; i < r_.T * pairs; ++i) shares[i % pairs] += sizes_.ends[i];
+    const double all_pairs = magnitude_sum(shares.data(), pairs) * sizes_.likeness();
+    if (!(all_pairs > 0)) return;
+    for (double& share : shares) share *= std::min(chunk_, memory_) / square(memory_) / all_pairs;
+    for (Index i = 0; i < r_.N * P; ++i) through[i % P] += d_.h[i] * r_.h[i];
+    for (Index t = 0; t < r_.T; ++t) {
+      for (double& paths : through) paths = kept(paths * sizes_.alpha(t));
+      const double size = squared_norm(through.data(), P);
+      for (Index k = 0; k < r_.S; ++k) angle_terms[t * r_.S + k] += shares[k] * size;
+      for (Index row = t * r_.R; row < (t + 1) * r_.R; ++row) {
+        for (Index p = 0; p < P; ++p) through[p] += r_.x[row * P + p] * d_.x[row * P + p];
+      }
+    }
   }
 
   // A decay or an angle enters a running sum, so its gradient may be taken as a sum back from the
@@ -294,28 +336,18 @@ class NoisyAdjoint {
       std::copy_n(pairs.begin(), S, angle_terms.begin() + t * S);
     }
 
+    add_state_terms(angle_terms);
+
     // The phase is carried from chunk to chunk, so this sum covers the whole sequence.
-    d_.start_angle = add_later_errors(d_.phi, angle_terms, std::numbers::sqrt2 * rounding_, T);
-    add_sum_errors(d_.phi, roots(angle_terms), S, noise_);
+    angle_terms = roots(angle_terms), decay_terms = roots(decay_terms);
+    d_.start_angle =
+        add_later_errors(d_.phi, angle_terms, S, std::numbers::sqrt2 * rounding_, T, noise_);
+    add_sum_errors(d_.phi, angle_terms, S, noise_);
     // A decay's terms must cancel in the accumulators: its gradient can be far smaller than they.
     const Index window = noise_.contract().sum_window;
     if (window == 0) return;
-    add_later_errors(d_.adt, decay_terms, summing_, window);
-    add_sum_errors(d_.adt, roots(decay_terms), 1, noise_);
-  }
-
-  // To each row of values [T, width], the errors of about so many terms from its own on. Returns
-  // those of the first row.
-  Vector add_later_errors(Vector& values, const Vector& terms, double unit, Index window) {
-    const Index width = std::ssize(values) / r_.T;
-    const double fading = window >= r_.T ? 1 : 1 - 0.5 / window;
-    const Vector errors = errors_of(terms, unit);
-    Vector sums(width);
-    for (Index t = r_.T - 1; t >= 0; --t) {
-      for (Index k = 0, i = t * width; k < width; ++k, ++i)
-        values[i] += sums[k] = sums[k] * fading + errors[i];
-    }
-    return sums;
+    add_later_errors(d_.adt, decay_terms, 1, summing_, window, noise_);
+    add_sum_errors(d_.adt, decay_terms, 1, noise_);
   }
 
   static double largest_norm(const Vector& rows, Index width) {
@@ -352,13 +384,28 @@ class NoisyAdjoint {
   Noise& noise_;
   const Noise::Units& u_;
   PathSizes sizes_;
-  Index chunk_;
+  Index chunk_, memory_;
   NoisyDecays decays_;
   double summing_, rounding_;  // relative errors: of sums in accumulators, and of a stored result
   Adjoint<double> d_;
 };
 
 }  // namespace
+
+Vector add_later_errors(std::span<double> gradients, std::span<const double> terms, Index width,
+                        double unit, Index window, Noise& noise) {
+  if (gradients.empty()) return {};
+  const Index tokens = std::ssize(gradients) / width;
+  const double fading = window >= tokens ? 1 : 1 - 0.5 / window;
+  // The terms themselves are shifted, so that errors repeat where they do.
+  Vector rounded(terms.begin(), terms.end()), sums(width);
+  noise.shift(rounded, terms, unit);
+  for (Index t = tokens - 1; t >= 0; --t) {
+    for (Index k = 0, i = t * width; k < width; ++k, ++i)
+      gradients[i] += sums[k] = sums[k] * fading + (rounded[i] - terms[i]);
+  }
+  return sums;
+}
 
 void add_sum_errors(std::span<double> gradients, std::span<const double> terms, Index width,
                     Noise& noise) {

@@ -13,8 +13,12 @@ Fields<double> noisy_backward(const Case& problem, const Fields<double>& inputs,
 
 EntriesAdjoint<double> noisy_diagonal_adjoint(Entries<double> entries, Noise& noise);
 
-// For gradients [T, width] that may have been found as running sums of terms of these sizes. Such a
-// sum rounds, and may be a chunk's total less what comes before the token.
+// For gradients [T, width] that may have been found as sums back from the end, of terms of these
+// sizes. Each token gets the errors of about `window` terms from its own on. Returns the first's.
+std::vector<double> add_later_errors(std::span<double> gradients, std::span<const double> terms,
+                                     Index width, double unit, Index window, Noise& noise);
+
+// Such a sum also rounds itself, and may be a chunk's total less what comes before the token.
 void add_sum_errors(std::span<double> gradients, std::span<const double> terms, Index width,
                     Noise& noise);
 

@@ -50,7 +50,13 @@ EntriesAdjoint<double> noisy_diagonal_adjoint(Entries<double> e, Noise& noise) {
     noise.perturb(*values, u.operand + u.state + 4 * u.accumulator, 0);
 
   for (Index n = 0; n < N; ++n) {
-    if (noise.contract().sum_window > 0) add_sum_errors(entry(d.adt, n), entry(terms, n), 1, noise);
+    if (const Index window = noise.contract().sum_window; window > 0) {
+      const Index last = (n + 1) * T - 1;
+      terms[last] += std::abs(e.on_last[n] * d.states[last]);
+      add_later_errors(entry(d.adt, n), entry(terms, n), 1, (4 + noise.sum_of(T)) * u.accumulator,
+                       window, noise);
+      add_sum_errors(entry(d.adt, n), entry(terms, n), 1, noise);
+    }
     // A product of many decays underflows before the state would, and a narrow write at any token.
     const double state = largest(entry(d.states, n), std::abs(e.h[n])),
                  gradient = largest(entry(d.writes, n), 0), each = u.underflow * noise.sum_of(T),

@@ -70,7 +70,9 @@ TEST(Gradients, OfCorrectKernelsNeverFail) {
 }
 
 TEST(Gradients, OfCorrectKernelsPassOnHardCases) {
-  const std::array<std::pair<const char*, const char*>, 2> cases = {{
+  const std::array<std::pair<const char*, const char*>, 4> cases = {{
+      {"unwrapped", "mamba3/scan/parallel/tf32/T127,N32,P8,R2,S15,skip,resumed/positive/332346"},
+      {"unwrapped", "mamba1/scan/parallel/tf32/T65,H32,G2,N12,n5,gate,gradstate/impulse/750061"},
       {"chunk256",
        "mamba3/scan/parallel/bf16/b2,T64,H2,G2,N4,P12,R3,gate,resumed,gradstate/taps_01/646038"},
       {"chunk64_fast_math",
