@@ -40,8 +40,8 @@ Property gradient_agreement_property() {
                   {MC_SCAN, "T20,H2,N8,P4,S2", "large_step"},
                   {MC_SCAN, "T20,H2,N8,P4,S2,gate", "saturated", kTwoTaps},
                   {MC_SCAN, "T12,H6,N4,P2", "step_edges"},
-                  // A narrow state, or a lost part of a long sum.
-                  {MC_SCAN, "T600,N2,P2,S1", "counter"},
+                  // A narrow state, or a lost part of a long sum. Angles would be swamped.
+                  {MC_SCAN, "T600,N1,P3", "counter"},
                   {MC_SCAN, "T60,H4,N4,P2,S1", "fast_decay", kScalarDecay},
               },
           .backward = true};
