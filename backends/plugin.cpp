@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstdlib>
 #include <filesystem>
+#include <limits>
 #include <utility>
 
 #include "backends/installation.hpp"
@@ -38,6 +39,15 @@ bool has_equal_rows(const TensorSpec& spec, const Case& problem) {
   if (spec.axis("b") != 0) return false;
   const std::span<const std::byte> all = problem.inputs.at(spec.name).bytes();
   return std::equal(all.begin() + all.size() / problem.sizes.b, all.end(), all.begin());
+}
+
+// Where rows have stride 0, the others' places hold NaN, for a kernel that reads them anyway.
+Tensor contents(const Argument& input, const Case& problem) {
+  const Tensor& given = problem.inputs.at(input.name);
+  if (input.stretched.empty() || input.stretched.front().first != 0) return given;
+  return transformed(given, [row = given.size() / problem.sizes.b](Index i, double value) {
+    return i < row ? value : std::numeric_limits<double>::quiet_NaN();
+  });
 }
 
 // The tensors of one call.
@@ -110,7 +120,7 @@ class Plugin final : public Backend, public Timed {
     Call call(request, contract, opaque_bytes);
     for (Argument& input : call.inputs) {
       input.staging = &inputs_.try_emplace(input.name, *memory_, input.name).first->second;
-      input.buffer = input.staging->hold(input.arrangement, request.problem.inputs.at(input.name));
+      input.buffer = input.staging->hold(input.arrangement, contents(input, request.problem));
     }
     for (Argument& output : call.outputs) {
       const auto twin = std::ranges::find(call.inputs, output.quantity, &Argument::quantity);

@@ -46,6 +46,9 @@ std::string summary(const std::string& name, const FuzzResult& result) {
 }  // namespace
 
 Exit fuzz_command(const Options& options, ProgressDisplay& display) {
+  const std::string corpus = options.corpus.value_or(kDefaultCorpus);
+  if (std::filesystem::exists(corpus) && !std::filesystem::is_directory(corpus))
+    throw InputError("{}: expected a folder to save failures to", corpus);
   Reporter reporter(options.report, start_report("fuzz", options.selection.seed));
   const Implementations implementations(options, reporter);
   FuzzLimits limits = options.fuzz_limits;
@@ -55,16 +58,15 @@ Exit fuzz_command(const Options& options, ProgressDisplay& display) {
     results = fuzz(implementations.backends, implementations.selection, limits);
 
   for (std::size_t i = 0; i < results.size(); ++i) {
-    const std::string name = implementations.backends[i]->describe();
+    const std::string& name = implementations.names[i];
     display.print(summary(name, results[i]));
-    add_result(implementations.names[i], *implementations.backends[i], results[i], reporter);
+    add_result(name, *implementations.backends[i], results[i], reporter);
     for (const auto& [found, smallest] : results[i].failures) {
       display.print(fmt::format("\n{}    shrunk from {}\n",
                                 render_outcome(smallest.id(), smallest.outcome), found));
-      const std::string file =
-          save_to_corpus(options.corpus.value_or(kDefaultCorpus), smallest, name);
-      display.print(printable(fmt::format("    mambacheck replay {} {}",
-                                          shell_word(implementations.names[i]), shell_word(file))) +
+      const std::string file = save_to_corpus(corpus, smallest, name);
+      display.print(printable(fmt::format("    mambacheck replay {} {}", shell_word(name),
+                                          shell_word(file))) +
                     "\n\n");
     }
   }
@@ -72,19 +74,19 @@ Exit fuzz_command(const Options& options, ProgressDisplay& display) {
   return reporter.finish(display);
 }
 
-Exit replay_command(const Options& given, ProgressDisplay& display) {
-  Options options = given;
-  const std::filesystem::path first = options.files.front();
-  if (options.files.size() > 1 && first.extension() != ".json" &&
+Exit replay_command(const Options& options, ProgressDisplay& display) {
+  Options replay = options;
+  const std::filesystem::path first = replay.files.front();
+  if (replay.files.size() > 1 && first.extension() != ".json" &&
       !std::filesystem::is_directory(first)) {
-    options.implementation = first;
-    options.files.erase(options.files.begin());
+    replay.implementation = first;
+    replay.files.erase(replay.files.begin());
   }
-  for (const std::string& file : options.files) {
-    for (const PlannedCase& saved : read_corpus(file)) options.case_ids.push_back(case_id(saved));
+  for (const std::string& file : replay.files) {
+    for (const PlannedCase& saved : read_corpus(file)) replay.case_ids.push_back(case_id(saved));
   }
-  if (options.case_ids.empty()) throw InputError("{}: there is no saved case", join(options.files));
-  return check_command(options, display);
+  if (replay.case_ids.empty()) throw InputError("{}: there is no saved case", join(replay.files));
+  return check_command(replay, display);
 }
 
 }  // namespace mambacheck

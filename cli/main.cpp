@@ -18,6 +18,14 @@ constexpr const char* kOpNames = "scan or layer";
 constexpr const char* kPathNames = "recurrent, parallel or step";
 constexpr const char* kPrecisionNames = "f64, f32, tf32, f16 or bf16";
 
+// CLI::Range lets NaN through.
+const CLI::Validator kSeconds(
+    [](const std::string& text) {
+      const double seconds = parse_number<double>(text).value_or(-1);
+      return seconds >= 0 && seconds <= 1e7 ? "" : "expected seconds, from 0 to 1e7";
+    },
+    "");
+
 class Parser {
  public:
   Parser()
@@ -137,7 +145,7 @@ class Parser {
   void add_launch(CLI::App* app) {
     app->add_option("--timeout", options_.launch.timeout,
                     "Seconds after which a call of a plugin or of Python code has hung; 0 is never")
-        ->check(CLI::Range(0.0, 1e6).description(""))
+        ->check(kSeconds)
         ->capture_default_str();
     app->add_flag("--in-process", options_.launch.in_process,
                   "Loads a plugin into this process, for a debugger; a crash then ends the run");
@@ -240,7 +248,7 @@ class Parser {
                     fmt::format("{}. Default: the built-in kernels", kImplementation));
     CLI::Option* time =
         app->add_option("--time", options_.fuzz_limits.seconds, "In seconds. Default: 60")
-            ->check(CLI::Range(1e-3, 1e7));
+            ->check(kSeconds);
     app->add_option_function<Index>(
            "--cases", [this](Index count) { options_.fuzz_limits.cases = count; },
            "So many, however long they take")
@@ -274,7 +282,7 @@ class Parser {
                     "As in a case id, such as b8,T512,R4; with grad, the backward pass. The rest "
                     "is as in a small published model");
     app->add_option("--time", options_.bench_seconds, "Seconds for each case. Default: 1")
-        ->check(CLI::Range(0.0, 1e6));
+        ->check(kSeconds);
     add_launch(app);
   }
 

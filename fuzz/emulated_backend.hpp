@@ -48,7 +48,9 @@ class EmulatedBackend final : public Backend {
   explicit EmulatedBackend(const Algorithm& algorithm, Fault fault = {})
       : algorithm_(algorithm), fault_(fault) {}
 
-  [[nodiscard]] std::string describe() const override { return std::string(algorithm_.name); }
+  [[nodiscard]] std::string describe() const override {
+    return std::string("emulated, ").append(algorithm_.name);
+  }
   Contract supports(const Request& request) override;
   Tensors run(const Request& request) override;
 

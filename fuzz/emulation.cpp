@@ -1,6 +1,8 @@
 #include "fuzz/emulation.hpp"
 
+#include <algorithm>
 #include <cmath>
+#include <numbers>
 
 #include "core/choose.hpp"
 #include "fuzz/emulated_scan.hpp"
@@ -72,6 +74,15 @@ void Emulation::store_pairs(Values values, Index /*pairs*/, Index /*width*/, Ind
 }
 
 void Emulation::accumulate(Values values, Index /*terms*/) { round_all(values, contract_.wide); }
+
+void Emulation::after_tanh(Values times_pi) {
+  if (!algorithm_.fast_math) return;
+  const auto wide = [&](double value) { return round_to(contract_.wide, value); };
+  for (double& value : times_pi) {
+    const double x = std::atanh(std::clamp(value / std::numbers::pi, -1.0, 1.0));
+    value = std::numbers::pi * wide(2 * wide(1 / wide(1 + wide(std::exp(-2 * x)))) - 1);
+  }
+}
 
 void Emulation::after_sigmoid(Values lam) { round_all(lam, contract_.wide); }
 

@@ -39,6 +39,7 @@ class Emulation : public reference::Arithmetic<double> {
   void store_pairs(Values values, Index pairs, Index width, Index terms) override;
   void accumulate(Values values, Index terms) override;
   void after_sigmoid(Values lam) override;
+  void after_tanh(Values times_pi) override;
 
  private:
   const Algorithm& algorithm_;

@@ -78,6 +78,11 @@ class Search {
     };
     rc::shrinkable::findLocalMin(shrinkable({&parse_property(record.property), record.recipe}),
                                  fails);
+    Oracle oracle;
+    if (check(parse_property(record.property), backend_, record.recipe, oracle).verdict() !=
+        Verdict::fail)
+      record.outcome.notes.emplace_back(
+          "it did not fail again, so it depends on earlier calls or on chance, and may not replay");
     return record;
   }
 
@@ -110,7 +115,7 @@ std::vector<FuzzResult> fuzz(std::span<Backend* const> backends, const Selection
     const double share =
         limits.cases ? static_cast<double>(i) / *limits.cases
                      : std::chrono::duration<double>(Clock::now() - start).count() / limits.seconds;
-    if (share >= 1) break;
+    if (!(share < 1)) break;
     progress.advance(static_cast<Index>(share * kTicks) - ticks);
     ticks = static_cast<Index>(share * kTicks);
 

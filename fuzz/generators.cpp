@@ -53,6 +53,25 @@ void limit_work(Sizes& s, Index most) {
   }
 }
 
+// One size goes past the usual tiles, while the others are small.
+void stretch_one(Sizes& s) {
+  limit_work(s, 1 << 9);
+  const std::array<std::function<void()>, 7> stretches = {
+      [&] { s.T = between(250, 1100); },
+      [&] { s.N = between(65, 140), s.S = between(0, s.N / 2); },
+      [&] { s.P = between(33, 140); },
+      [&] { s.G = between(1, 8), s.H = s.G * between(1, 5); },
+      [&] { s.members > 0 ? s.members = between(7, 20) : s.b = between(3, 20); },
+      [&] { s.R = between(2, 8); },
+      [&] { s.d = between(60, 140); }};
+  pick(stretches)();
+}
+
+void take_published_shape(Sizes& s) {
+  s.N = 128, s.P = 64, s.S = 32, s.H = s.G;
+  s.T = std::min<Index>(s.T, 140 / s.R);
+}
+
 Recipe pick_recipe(const Profile& profile, Op op, Path path, Precision precision, Sizes sizes) {
   std::vector<std::string> names;
   for (const Regime& regime : regimes()) {
@@ -60,7 +79,7 @@ Recipe pick_recipe(const Profile& profile, Op op, Path path, Precision precision
       names.emplace_back(regime.name);
   }
   // There every entry of the state costs an exponential at every token.
-  if (profile.has(kDiagonalDecay)) sizes.P = std::min<Index>(sizes.P, 128 / sizes.N);
+  if (profile.has(kDiagonalDecay)) sizes.P = std::clamp<Index>(128 / sizes.N, 1, sizes.P);
   return {&profile,
           op,
           path,
@@ -109,7 +128,14 @@ rc::Gen<PlannedCase> any_case(const Selection& selection) {
     const auto [property, like] = pick(*planned);
     // Most cases are small, since faults seldom need size and judging takes time in proportion.
     Sizes sizes = pick_sizes(300);
-    limit_work(sizes, one_in(64) ? 1 << 21 : one_in(6) ? 1 << 15 : 1 << 11);
+    if (one_in(8))
+      stretch_one(sizes);
+    else if (one_in(100))
+      take_published_shape(sizes);
+    else
+      limit_work(sizes, one_in(64) ? 1 << 21 : one_in(6) ? 1 << 15 : 1 << 11);
+    // Not every layer has these, and one that takes its weights by name cannot decline them.
+    if (like.op == MC_LAYER) sizes.unbiased = sizes.linear_bias = false;
     sizes.gradients = like.sizes.gradients;
     sizes.state_gradients = sizes.gradients && one_in(2);
     Recipe recipe = pick_recipe(*like.profile, like.op, like.path, like.precision, sizes);

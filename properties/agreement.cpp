@@ -46,7 +46,7 @@ Property agreement_property() {
                     // The published models' shapes, which kernels have fast paths for.
                     {MC_SCAN, "T197,H2,N128,P64,S32,gate,skip,shared", "typical"},
                     {MC_SCAN, "T131,H2,G2,N64,P64,S16,gate,resumed,n6", "slow_decay"},
-                    {MC_SCAN, "T70,N128,P64,S32,R4,gate,skip,resumed", "slow_decay"},
+                    {MC_SCAN, "T131,N128,P64,S32,R4,gate,skip,resumed", "slow_decay"},
                     {MC_SCAN, "T140,N64,P64,S32,skip", "spike"},
                     {MC_SCAN, "T150,N64,P64,S16", "impulse"},
                     // Sizes that all differ, and tails.
@@ -119,7 +119,7 @@ Property agreement_property() {
                     {MC_SCAN, "T20,H12,N2,P4", "step_edges"},
 
                     {MC_LAYER, "b2,T35,H6,G2,N5,P3,d20,r3,skip", "typical"},
-                    {MC_LAYER, "T70,H2,N8,P4,d12,K3,skip,chanskip,linbias,resumed", "slow_decay"},
+                    {MC_LAYER, "T70,H2,N8,P4,d12,K3,skip,chanskip,resumed", "slow_decay"},
                     {MC_LAYER, "T12,N64,P64,d32,skip", "typical", kScalarDecay},
                     {MC_LAYER, "T12,H72,N16,d36,skip", "initial", kDiagonalDecay},
                     {MC_LAYER, "T70,H2,G2,N4,P4,d12,skip,resumed,n6", "slow_decay"},
@@ -128,7 +128,7 @@ Property agreement_property() {
                     {MC_LAYER, "T9,H2,N4,P4,d8,skip,n5", "slow_decay"},
                     {MC_LAYER, "b3,T2,H2,N4,P4,d8,skip,resumed", "typical"},
                     {MC_LAYER, "b3,T1,H2,N4,P4,d8,skip", "typical"},
-                    {MC_LAYER, "T9,H2,N4,P4,d8,K2,nobias", "typical"},
+                    {MC_LAYER, "T9,H2,N4,P4,d8,K2", "typical"},
                     {MC_LAYER, "T9,H2,N4,P4,d8,K1,skip", "typical"},
                     {MC_LAYER, "T20,H2,N4,P4,d16,skip", "large_step"},
                     {MC_LAYER, "T20,H2,N4,P4,d16,skip", "saturated"},
@@ -166,7 +166,19 @@ Property agreement_property() {
                 {{MC_SCAN, "b18,T3,N4,P2,S1,resumed", "typical"},
                  {MC_SCAN, "T35,H2,N4,P3,S2", "loud"},
                  {MC_SCAN, "T9,H2,N4,P3,S1,skip", "quiet"},
-                 {MC_LAYER, "T12,H2,N4,P4,S1,d8", "huge_step"}}}})};
+                 {MC_LAYER, "T12,H2,N4,P4,S1,d8", "huge_step"},
+                 {MC_SCAN, "T12,H2,N4,P3,S1", "huge_step"},
+                 // Options and sizes together, which each have a case of their own above.
+                 {MC_SCAN, "b2,T20,H2,G2,N128,P64,S32,gate,resumed", "slow_decay", kScalarDecay},
+                 {MC_SCAN, "T30,N128,P64,S32,skip,resumed,n3", "slow_decay", kScalarDecay},
+                 {MC_SCAN, "T20,H4,G2,N4,P2,S1,gate,skip,resumed,n9", "slow_decay"},
+                 {MC_SCAN, "T5,H16,G8,N4,P2,S1,skip", "typical"},
+                 {MC_SCAN, "T3,N132,P68,S66,R2,skip,resumed", "typical", kRotation},
+                 {MC_SCAN, "b2,T520,N2,P2,S1,R2", "slow_decay", 0, Tier::prefills},
+                 {MC_SCAN, "T900,N2,P2,S1,n2", "slow_decay", 0, Tier::prefills},
+                 {MC_SCAN, "T4100,N2,P1,S1", "typical", kTwoTaps, Tier::prefills},
+                 {MC_LAYER, "T260,N4,P4,S1,d4,skip", "slow_decay", 0, Tier::prefills},
+                 {MC_LAYER, "T3,H3,N2,P44,S1,d132,r2,skip", "typical"}}}})};
 }
 
 }  // namespace mambacheck

@@ -94,6 +94,8 @@ class Generator {
       case rate:
         return fixed_rate(draw);
       case skip:
+        if (!s_.skip) return 0;
+        [[fallthrough]];
       case rank_factor:
         return regime_.initialised ? 1 : draw.sign() * draw.uniform(0.4, 1.6);
       case conv_weight:
@@ -272,6 +274,8 @@ class Generator {
       const bool on_edge = i > 0 && i <= std::ssize(edges) && edges.at(i - 1) <= s_.T;
       all.push_back(on_edge ? edges.at(i - 1) : random_["offsets"][i].below(s_.T + 1));
     }
+    constexpr Index kMembersForEmptyEnds = 9;
+    if (s_.members >= kMembersForEmptyEnds) all[1] = 0, all.back() = s_.T;
     all.push_back(s_.T);
     std::ranges::sort(all);
     return all;
@@ -308,6 +312,9 @@ Case generate(const Recipe& recipe, const Regime& regime) {
                recipe.sizes,
                recipe.profile->default_eps(recipe.precision),
                {}};
+  // Every real layer with a D has it always, so without the option it is there, and 0.
+  if (recipe.op == MC_LAYER) problem.sizes.skip = true;
+  problem.sizes.skip = recipe.profile->fit(recipe.op, problem.sizes).skip;
   reference::require_memory(16 * reference::input_count(problem), "the case");
   const Contract contract = default_contract(recipe.precision);
   const Generator generator(recipe, regime);

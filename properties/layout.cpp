@@ -65,6 +65,8 @@ Property layout_property() {
               {MC_LAYER, "b2,T5,H2,N8,P8,S2,d16,skip,outnorm,resumed", "typical"},
               // Here a far row's stride fits 31 bits, and only its product with an index does not.
               {MC_SCAN, "b5,T3,H2,N8,P4,S2,gate,resumed", "typical"},
+              // Its four offsets end right at the protected page.
+              {MC_SCAN, "T9,H2,N4,P4,S1,skip,chanskip,n3", "typical"},
           }};
 }
 

@@ -66,7 +66,6 @@ std::span<const Regime> regimes() {
        .angle = {-3.5, -2.5},
        .value_scale = 1.0 / 64,
        .for_layers = true,
-       .for_scans = false,
        .decay_offset = -4},
       {.name = "pauses", .step = kMiddleSteps, .pauses = true, .needs = kTwoTaps},
       {.name = "saturated", .angle = {-0.5, 1.5}, .logit_scale = 40, .for_layers = true},

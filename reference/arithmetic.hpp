@@ -42,10 +42,11 @@ class Arithmetic {
   virtual void store_pairs(Values /*values*/, Index /*pairs*/, Index /*width*/, Index /*terms*/) {}
   // A value that stays in an accumulator.
   virtual void accumulate(Values /*values*/, Index /*terms*/) {}
-  // Results of silu, softplus and sigmoid, whose usual forms have an absolute error.
+  // Results of silu, softplus, sigmoid and tanh, whose usual forms have an absolute error.
   virtual void after_silu(Values /*gates*/, std::span<const Real> /*arguments*/) {}
   virtual void after_softplus(Values /*steps*/) {}
   virtual void after_sigmoid(Values /*lam*/) {}
+  virtual void after_tanh(Values /*times_pi*/) {}
 
   template <class... Seen>
   void show(const Seen&... seen) const {

@@ -61,7 +61,7 @@ std::string render_kills(const std::vector<MutantFacts>& mutants,
     rows.push_back(std::move(row));
   }
 
-  std::vector<Row> totals = {{"killed, and correct kernels failed"}, {"mambacheck"}};
+  std::vector<Row> totals = {{"killed (correct kernels failed)"}, {"mambacheck"}};
   totals[0].insert(totals[0].end(), header.begin(), header.end());
   for (const auto& [precision, by_mutant] : cells) {
     const auto killed = std::ranges::count_if(
@@ -72,7 +72,7 @@ std::string render_kills(const std::vector<MutantFacts>& mutants,
       auto row =
           std::ranges::find(totals, record.criterion, [](const Row& each) { return each[0]; });
       if (row == totals.end()) row = totals.insert(row, Row{record.criterion});
-      row->push_back(fmt::format("{}/{}, {}/{}", record.killed, by_mutant.size(),
+      row->push_back(fmt::format("{}/{} ({}/{})", record.killed, by_mutant.size(),
                                  record.false_alarms, record.correct_kernels));
     }
   }

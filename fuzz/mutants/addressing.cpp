@@ -181,6 +181,12 @@ Mutants layouts() {
                                                          a.stride() == 2 * a.compact_stride() + 1;
                                                 }})
           .models("state-spaces/mamba#985"),
+      mutant("stride_0_taken_as_compact", {.offset =
+                                               [](const Access& a) {
+                                                 return a.stride() == 0
+                                                            ? a.index * a.compact_stride()
+                                                            : a.offset();
+                                               }}),
       mutant("stride_0_rejected",
              {.rejects = [](const Access& a) { return a.along("b") && a.stride() == 0; }}),
       mutant("input_used_as_scratch",

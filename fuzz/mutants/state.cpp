@@ -169,6 +169,15 @@ Mutants packing() {
                   }})
           .models("state-spaces/mamba#920")
           .under("packing"),
+      Mutant("empty_last_member_loses_its_state", kAllScans,
+             {.results =
+                  [](const Request& q, Tensors& t) {
+                    const std::vector<Sequence> members = q.problem.sequences();
+                    if (members.back().length() > 0) return;
+                    edit(q, t, state, [&](const Element& e) {
+                      return e.at("n") + 1 == std::ssize(members) ? 0 : e.value;
+                    });
+                  }}),
       Mutant("rows_last_value_for_every_member", kAuthorsScan,
              {.results =
                   [](const Request& q, Tensors& t) {

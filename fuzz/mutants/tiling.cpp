@@ -171,6 +171,7 @@ Mutants structure() {
       Mutant("second_tap_dropped_at_chunk_edges", kScans + kLayers, {.solve = at_edges<drop_write>})
           .under("two-tap"),
       Mutant("second_tap_dropped_every_256", kScans, {.solve = at_edges<drop_write, 256>}),
+      Mutant("second_tap_dropped_every_4096", kScans, {.solve = at_edges<drop_write, 4096>}),
   };
 }
 

@@ -1,6 +1,7 @@
 #include "reference/budget/noise.hpp"
 
 #include <algorithm>
+#include <numbers>
 
 #include "core/hash.hpp"
 #include "reference/budget/noisy_scan.hpp"
@@ -160,6 +161,11 @@ void Noise::after_softplus(Values steps) {
     if (step > 20) step -= magnification(contract_) * Math<double>::exp(-step);
   }
   perturb(steps, 0, u_.accumulator);
+}
+
+// As 2 sigmoid(2x) - 1, where an exponential, a sum and a quotient each round near 1.
+void Noise::after_tanh(Values times_pi) {
+  perturb(times_pi, 0, 3 * std::numbers::pi * u_.accumulator);
 }
 
 // As (1 + tanh(x/2)) / 2, or as 1 less the sigmoid of -x.

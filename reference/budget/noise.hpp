@@ -30,6 +30,7 @@ class Noise final : public Arithmetic<double> {
   void after_silu(Values gates, std::span<const double> arguments) override;
   void after_softplus(Values steps) override;
   void after_sigmoid(Values lam) override;
+  void after_tanh(Values times_pi) override;
 
   // An operand of a product that is rounded only if it has too many digits.
   void narrow_operand(Values values);

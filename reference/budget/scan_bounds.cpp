@@ -16,9 +16,13 @@ Roundings roundings_of(const Case& problem, const Contract& contract) {
   using enum Quantity;
   const double operand_casts =
       3 * cast_error(problem, contract, {value, key, query, state_key, state_value});
+  const bool has_tanh =
+      std::ranges::count(problem.layout(), angle_logit, &TensorSpec::quantity) > 0;
   return {.operands = kOperandRoundings + operand_casts / contract.operand_roundoff,
           .mix = cast_error(problem, contract, {mix, mix_logit}),
-          .angle = contract.angle_error + cast_error(problem, contract, {angle, angle_logit})};
+          .angle = contract.angle_error + cast_error(problem, contract, {angle, angle_logit}),
+          // tanh as 2 sigmoid(2x) - 1: three operations near 1, of up to two roundoffs each.
+          .angle_rate = has_tanh ? 6 * std::numbers::pi * contract.accumulator_roundoff() : 0};
 }
 
 Fields<double> dense_bounds(const Case& problem, const Contract& contract, Progress& progress) {

@@ -76,7 +76,8 @@ class WorstCase {
   }
 
   [[nodiscard]] double angle_step(Index i) const {
-    return contract_.phase_roundoff * angle_.step[i] + roundings_.angle * std::abs(r_.phi[i]);
+    return contract_.phase_roundoff * angle_.step[i] + roundings_.angle * std::abs(r_.phi[i]) +
+           roundings_.angle_rate * r_.dt[i / r_.S];
   }
 
   [[nodiscard]] double end_cost(Index t, Index k) const {

@@ -18,6 +18,7 @@ struct Roundings {
   double angle;     // the relative error of phi
   // [T], the absolute errors of dt and adt, where the kernel works them out itself.
   std::span<const double> step = {}, decay = {};
+  double angle_rate = 0;  // the absolute error of phi / dt
 };
 
 struct RecurrenceBounds {

@@ -97,6 +97,7 @@ class Mamba3Scan {
                      return -pi * Math<Real>::tanh(angle);
                    });
     a_.accumulate(r.phi, kFunctionTerms);
+    a_.after_tanh(r.phi);
     for (Index t = 0; t < r.T; ++t) {
       for (Index k = 0; k < s_.S; ++k) r.phi[t * s_.S + k] *= r.dt[t];
     }

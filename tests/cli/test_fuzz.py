@@ -86,4 +86,4 @@ def test_no_kill_is_lost():
 def test_a_lost_kill_fails_and_the_usual_criteria_are_shown():
     printed = mambacheck("mutants", "step_at_least_1e-5", "--property", "parity", *SCAN, status=1)
     assert "step_at_least_1e-5 survives in f32 (mamba3 scan): NOT EXPECTED" in printed
-    assert re.search(r"allclose at 1e-2 +0/1, 0/\d+", printed)
+    assert re.search(r"allclose at 1e-2 +0/1 \(0/\d+\)", printed)

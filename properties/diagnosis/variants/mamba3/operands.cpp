@@ -124,6 +124,7 @@ Vector activated_angles(Vector angles, const Choice& choice, Engine engine) {
   const double half_turns = kind == two_pi_tanh || kind == two_pi_sigmoid ? 2 : 1;
   for (double& angle : angles) angle *= kind == tanh ? 1 : half_turns * std::numbers::pi;
   engine.arithmetic.accumulate(angles, kFunctionTerms);
+  if (kind != pi) engine.arithmetic.after_tanh(angles);
   return angles;
 }
 
