@@ -6,7 +6,7 @@ import struct
 import model
 import numpy as np
 import pytest
-from conftest import mambacheck
+from conftest import ROOT, mambacheck
 
 
 def with_element(tensor, value):
