@@ -39,7 +39,15 @@ Outcome streaming(Backend& backend, const Recipe& given, Oracle& oracle) {
 
   Parts parts(whole);
   for (std::size_t i = pieces.size(); i-- > 0;) {
-    const Execution part = execute(backend, pieces.at(i), recipe.path);
+    Execution part = execute(backend, pieces.at(i), recipe.path);
+    // A state's gradient that is handed back in a narrow type is a stored intermediate of the
+    // whole, even for a kernel that has none within one call.
+    for (const auto& [final, initial] : states) {
+      if (i == 0) break;
+      double& roundoff = part.contract.operand_roundoff;
+      roundoff = std::max(roundoff,
+                          unit_roundoff(needed(part.results, gradient_name(initial.name)).type()));
+    }
     parts.add_tokens(part, starts.at(i));
     if (i == 0) {
       parts.add_states(part.results, 0);
