@@ -96,7 +96,9 @@ Property causality_property() {
                     {MC_SCAN, "T200,H2,N4,P2",
                      "slow_decay"},  // the third chunk must not reach the first two
                     {MC_LAYER, "b2,T20,H2,N8,P4,d8,skip", "typical"},
-                }}})};
+                }},
+               // Many heads end just before a loud token, whose dt is in their last key's weight.
+               {kTwoTaps, {{MC_SCAN, "b4,T2,H8,N4,P4,S1", "typical"}}}})};
 }
 
 }  // namespace mambacheck

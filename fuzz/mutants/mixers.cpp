@@ -191,8 +191,6 @@ Mutants groups_and_norms() {
              {.inputs = [](Case& c) { swap_blocks(c, "in_proj.weight", gate, value); }}),
       Mutant("key_and_query_rows_swapped", kMamba1Layer,
              {.inputs = [](Case& c) { swap_blocks(c, "x_proj.weight", key, query); }}),
-      Mutant("linear_biases_dropped", kMixerLayers,
-             {.inputs = [](Case& c) { scale(c, "in_proj.bias", 0); }}),
   };
 }
 

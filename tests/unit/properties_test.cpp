@@ -35,6 +35,8 @@ class BuiltInKernels : public testing::TestWithParam<std::tuple<std::string, std
 
 TEST_P(BuiltInKernels, HoldOnRandomCases) {
   const Property& property = parse_property(std::get<1>(GetParam()));
+  if (property.backward && std::get<2>(GetParam()) == MC_STEP)
+    GTEST_SKIP() << "steps have no backward pass";
   std::string why_not;
   Backend* backend = built_in(std::get<0>(GetParam()), why_not);
   if (backend == nullptr) GTEST_SKIP() << why_not;
