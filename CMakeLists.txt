@@ -17,6 +17,7 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX>:-Wall;-Wextra>")
 
 include(cmake/Cuda.cmake)
+include(cmake/Precompile.cmake)
 find_package(OpenMP REQUIRED COMPONENTS CXX)
 find_path(DLPACK_INCLUDE_DIR dlpack/dlpack.h REQUIRED)
 
@@ -41,6 +42,10 @@ if(MAMBACHECK_SUITE)
   find_package(nlohmann_json REQUIRED)
   foreach(part core reference backends reports properties golden fuzz cli)
     add_subdirectory(${part})
+  endforeach()
+  foreach(target mc_core mc_reference mc_backends mc_reports mc_properties mc_diagnosis mc_golden
+                 mc_fuzz mambacheck)
+    mc_precompile(${target} <filesystem> <fmt/core.h>)
   endforeach()
 
   option(MAMBACHECK_TESTS "Build the tests and examples" ON)

@@ -7,6 +7,7 @@ add_executable(unit_tests
 target_link_libraries(unit_tests PRIVATE mc_diagnosis mc_fuzz mc_golden mc_multiprecision GTest::gtest_main
   OpenMP::OpenMP_CXX)
 target_compile_options(unit_tests PRIVATE -O1)
+mc_precompile(unit_tests <gtest/gtest.h>)
 add_dependencies(unit_tests mambacheck)
 gtest_discover_tests(unit_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES)
 

@@ -34,6 +34,7 @@ function(mc_cpu_module isa vector_bytes)
   # These let loops with selects vectorise. None of them reorders a sum or assumes away a NaN.
   target_compile_options(${target} PRIVATE
     -fno-trapping-math -fno-math-errno -ffp-contract=fast ${ARGN})
+  mc_precompile(${target} numeric/simd.hpp)
   add_dependencies(mambacheck_cpu ${target})
 endfunction()
 
