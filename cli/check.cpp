@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "backends/plugin.hpp"
 #include "cli/commands.hpp"
 #include "cli/implementations.hpp"
 #include "core/error.hpp"
@@ -125,7 +126,16 @@ Exit check_command(const Options& options, ProgressDisplay& display) {
     reporter.add("references", {}, {.error = "the references do not agree with each other"});
   const auto is_known = [&](const std::string& id) { return !reporter.known_reason(id).empty(); };
   Oracle oracle(options.bits, options.form);
-  auto records = run_plan(cases, backends, oracle);
+  // Only our CPU kernels are known to be safe for that, and MPFR's precision is global.
+  const bool concurrently =
+      implementations.names == std::vector<std::string>{"cpu"} && !by_id && !options.bits;
+  std::vector<std::vector<CaseRecord>> records;
+  if (concurrently) {
+    records.push_back(run_plan_concurrently(
+        cases, [] { return load_backend("cpu"); }, oracle));
+  } else {
+    records = run_plan(cases, backends, oracle);
+  }
   for (std::size_t i = 0; i < backends.size(); ++i) {
     if (!by_id) {
       std::ranges::move(run_adapted(records[i], *backends[i], oracle),

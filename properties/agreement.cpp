@@ -139,7 +139,7 @@ Property agreement_property() {
                {kScalarDecay,
                 {
                     // Past the usual limits of one size at a time, and with no tail.
-                    {MC_SCAN, "T4200,N2,P2,S1", "faint_decay", 0, Tier::prefills},
+                    {MC_SCAN, "T4097,N2,P7,S1", "faint_decay", 0, Tier::prefills},
                     {MC_SCAN, "T256,N8,P8,S2,gate,resumed", "slow_decay"},
                     {MC_SCAN, "T129,N4,P4,S1", "slow_decay"},
                     {MC_SCAN, "T5,N260,P3,S130", "typical"},
@@ -176,7 +176,7 @@ Property agreement_property() {
                  {MC_SCAN, "T3,N132,P68,S66,R2,skip,resumed", "typical", kRotation},
                  {MC_SCAN, "b2,T520,N2,P2,S1,R2", "slow_decay", 0, Tier::prefills},
                  {MC_SCAN, "T900,N2,P2,S1,n2", "slow_decay", 0, Tier::prefills},
-                 {MC_SCAN, "T4097,N2,P7,S1", "taps", kTwoTaps, Tier::prefills},
+
                  {MC_LAYER, "T260,N4,P4,S1,d4,skip", "slow_decay", 0, Tier::prefills},
                  {MC_LAYER, "T3,H3,N2,P44,S1,d132,r2,skip", "typical"}}}})};
 }

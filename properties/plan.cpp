@@ -4,6 +4,7 @@
 
 #include "backends/calls.hpp"
 #include "core/error.hpp"
+#include "core/parallel.hpp"
 #include "core/progress.hpp"
 #include "properties/regimes.hpp"
 
@@ -111,6 +112,31 @@ std::vector<std::vector<CaseRecord>> run_plan(std::span<const PlannedCase> cases
     }
     progress.advance();
   }
+  return records;
+}
+
+std::vector<CaseRecord> run_plan_concurrently(std::span<const PlannedCase> cases,
+                                              const std::function<std::unique_ptr<Backend>()>& open,
+                                              const Oracle& empty) {
+  std::vector<std::span<const PlannedCase>> groups;
+  for (std::size_t first = 0, end = 1; first < cases.size(); first = end++) {
+    while (end < cases.size() && have_the_same_tensors(cases[first].recipe, cases[end].recipe))
+      ++end;
+    groups.push_back(cases.subspan(first, end - first));
+  }
+
+  std::vector<std::vector<CaseRecord>> parts(groups.size());
+  Progress progress("cases", std::ssize(cases));
+  parallel_for(std::ssize(groups), [&](Index i) {
+    const std::unique_ptr<Backend> backend = open();
+    Oracle oracle = empty;
+    for (const auto& [property, recipe] : groups[i])
+      parts[i].push_back(
+          {std::string(property->name), recipe, check(*property, *backend, recipe, oracle)});
+    progress.advance(std::ssize(groups[i]));
+  });
+  std::vector<CaseRecord> records;
+  for (std::vector<CaseRecord>& part : parts) std::ranges::move(part, std::back_inserter(records));
   return records;
 }
 
