@@ -22,8 +22,8 @@ Sizes model_sizes(const Profile& profile, Op op, Path path) {
 }
 
 template <class Item>
-std::vector<Item> or_else(const std::vector<Item>& chosen, std::vector<Item> usual) {
-  return chosen.empty() ? std::move(usual) : chosen;
+std::vector<Item> or_else(const std::vector<Item>& chosen, const std::vector<Item>& usual) {
+  return chosen.empty() ? usual : chosen;
 }
 
 std::vector<Recipe> recipes_of(const Selection& s, const std::string& size_words) {

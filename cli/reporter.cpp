@@ -203,6 +203,7 @@ std::string shell_word(const std::string& text) {
 
 Exit report_command(const Options& options, ProgressDisplay& display) {
   std::vector<StoredReport> stored;
+  stored.reserve(options.report.stored.size());
   for (const std::string& file : options.report.stored) stored.push_back({file, read_report(file)});
   const bool whole = stored.size() == 1 && !stored[0].report.shard;
   Reporter reporter(options.report,

@@ -10,7 +10,7 @@
 namespace mambacheck::reference {
 
 template <class Real, class Function>
-std::vector<Real> mapped(std::vector<Real> values, Function function) {
+std::vector<Real> mapped(std::vector<Real> values, const Function& function) {
   vectorised<Real>([data = values.data(), size = values.size(), function] {
     for (std::size_t i = 0; i < size; ++i) data[i] = function(data[i]);
   });

@@ -10,6 +10,8 @@
 #include "fuzz/mutants/edits.hpp"
 #include "reference/gradients/chunked_adjoint.hpp"
 
+// A fault takes its operands by value, so that it may change them.
+// NOLINTBEGIN(performance-unnecessary-value-param)
 namespace mambacheck {
 namespace {
 
@@ -334,3 +336,4 @@ void add_backward_mutants(Mutants& all) {
 }
 
 }  // namespace mambacheck
+// NOLINTEND(performance-unnecessary-value-param)

@@ -20,7 +20,7 @@ MC_FOR_EACH_ISA void with_widest_vectors(Loop loop) {
 
 // Runs a loop over values of type T with the widest vectors that this CPU has.
 template <class T = double, class Loop>
-void vectorised(Loop loop) {
+void vectorised(const Loop& loop) {
   if constexpr (std::is_trivially_copyable_v<T>) {
     with_widest_vectors(loop);
   } else {
