@@ -1,5 +1,5 @@
 find_package(CLI11 REQUIRED)
-add_executable(mambacheck bench.cpp check.cpp describe.cpp fuzz.cpp golden.cpp implementations.cpp main.cpp
+add_executable(mambacheck bench.cpp check.cpp describe.cpp flags.cpp fuzz.cpp golden.cpp implementations.cpp main.cpp
   mutants.cpp reporter.cpp run.cpp verify.cpp)
 target_link_libraries(mambacheck PRIVATE mc_diagnosis mc_fuzz mc_golden CLI11::CLI11)
 target_compile_definitions(mambacheck PRIVATE MAMBACHECK_VERSION="${PROJECT_VERSION}")

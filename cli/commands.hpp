@@ -58,6 +58,7 @@ struct Options {
 };
 
 // Each throws InputError.
+Exit run_command_line(int argc, char** argv, ProgressDisplay& display);
 Exit check_command(const Options& options, ProgressDisplay& display);
 Exit verify_command(const Options& options, ProgressDisplay& display);
 Exit fuzz_command(const Options& options, ProgressDisplay& display);

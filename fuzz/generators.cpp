@@ -120,7 +120,7 @@ rc::Gen<Recipe> any_recipe(Op op, Path path, Index most_tokens, Traits needs) {
 
 rc::Gen<PlannedCase> any_case(const Selection& selection) {
   // The planned cases say which properties, profiles, ops, paths and precisions go together, and
-  // give `reference` about half of the weight.
+  // give `reference` the most weight.
   const auto planned = std::make_shared<const std::vector<PlannedCase>>(plan(selection));
   if (planned->empty()) throw InputError("no case matches these flags");
   const std::vector<Path> paths = or_all(selection.paths, kPaths);
