@@ -26,6 +26,7 @@ struct Recurrence {
   // These matter only to a kernel's rounding.
   std::vector<Real> start_angle = {};  // [S], where its summed angle starts
   bool normalised = false;             // y goes through a norm over P
+  bool projected = false;              // y goes through a sum over P
 };
 
 // Mamba-1's, for P channels that share B and C. Each entry of the state has its own decay, so it is

@@ -27,6 +27,7 @@ void scale(std::span<double> values, double factor) {
 void OtherAlgorithms::add_errors(const Chunk& chunk, std::span<double> y) {
   add_state_underflow(chunk, y);
   if (r_.normalised) add_state_rounding(chunk, y);
+  if (r_.projected && !r_.normalised) add_own_write_rounding(chunk, y);
   if (r_.R > 1) add_earlier_scores(chunk, y);
 }
 
@@ -59,6 +60,22 @@ void OtherAlgorithms::add_state_rounding(const Chunk& chunk, std::span<double> y
   const Noise::Units& u = noise_.units();
   noise_.shift(y, roots(std::move(variance)),
                u.operand + noise_.sum_of(chunk.tokens) * (u.accumulator + u.state));
+}
+
+// A projection can remove them too, though only where one token's write is nearly all of the state.
+// So there the rounding of that write is enough, and costs far less.
+void OtherAlgorithms::add_own_write_rounding(const Chunk& chunk, std::span<double> y) {
+  const Index R = r_.R, N = r_.N, P = r_.P;
+  const Vector keys = transposed(chunk.keys.data(), N, chunk.tokens * R);
+  Vector variance(y.size());
+  for (Index row = 0; row < chunk.tokens * R; ++row) {
+    for (Index write = row / R * R; write < (row / R + 1) * R; ++write) {
+      const double spread = dot(&chunk.queries[row * N], &keys[write * N], N).norm;
+      for (Index p = 0; p < P; ++p)
+        variance[row * P + p] += square(spread * chunk.x[write * P + p]);
+    }
+  }
+  noise_.shift(y, roots(std::move(variance)), noise_.units().accumulator);
 }
 
 // A longer chunk rounds the scores of earlier tokens one by one. With several ranks, those errors

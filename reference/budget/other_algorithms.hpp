@@ -26,6 +26,7 @@ class OtherAlgorithms {
  private:
   void add_state_underflow(const Chunk& chunk, std::span<double> y);
   void add_state_rounding(const Chunk& chunk, std::span<double> y);
+  void add_own_write_rounding(const Chunk& chunk, std::span<double> y);
   void add_earlier_scores(const Chunk& chunk, std::span<double> y);
 
   const Recurrence<double>& r_;

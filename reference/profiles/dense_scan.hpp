@@ -89,6 +89,7 @@ class DenseScan {
     r.h = state("initial_h");
     r.write = state("initial_write");
     r.start_angle.resize(s_.S);
+    r.projected = s_.d > 0;
     return r;
   }
 

@@ -111,6 +111,7 @@ class Mamba3Scan {
     turn_pairs(r.write.data(), back, s_.P);
     r.start_angle = std::move(state.angle);
     r.normalised = s_.output_norm;
+    r.projected = problem_.op == MC_LAYER;
     return r;
   }
 

@@ -128,12 +128,11 @@ class Mixer {
   }
 
   // Puts the last K - 1 inputs of each sequence among the results.
-  [[nodiscard]] Vector convolution(Vector values, Fields<Real>& results) const {
+  [[nodiscard]] Vector convolution(const Vector& values, Fields<Real>& results) const {
     const Vector& weight = inputs_.at("conv1d.weight");
     const Index width = std::ssize(weight) / s_.K, kept = s_.K - 1;
     Vector taps = transposed(weight.data(), width, s_.K), sums(values.size());
     a_.store(taps);
-    a_.cast(values);  // the state holds them in the precision's own type
     const std::vector<Sequence> sequences = problem_.sequences();
     for (Index i = 0; i < std::ssize(sequences); ++i) {
       const Index first = sequences[i].row * s_.T + sequences[i].begin,
@@ -141,12 +140,12 @@ class Mixer {
       Vector history(kept * width);
       if (s_.resumed)
         history = transposed(inputs_.at("initial_conv").data() + i * width * kept, width, kept);
-      a_.cast(history);
       history.insert(history.end(), values.begin() + first * width,
                      values.begin() + (first + tokens) * width);
       std::ranges::copy(filtered(history, taps, width), sums.begin() + first * width);
-      std::ranges::copy(transposed(history.data() + tokens * width, kept, width),
-                        results.at("final_conv").begin() + i * width * kept);
+      Vector last = transposed(history.data() + tokens * width, kept, width);
+      a_.cast(last);
+      std::ranges::copy(last, results.at("final_conv").begin() + i * width * kept);
     }
     if (!s_.unbiased) layers_.add(sums, inputs_.at("conv1d.bias"));
     return sums;
@@ -158,6 +157,9 @@ class Mixer {
     Vector sum(history.size() - (s_.K - 1) * width);
     for (Index k = 0; k < s_.K; ++k) {
       Vector terms(history.begin() + k * width, history.begin() + k * width + std::ssize(sum));
+      // For each tap apart: a step reads earlier inputs from its narrow state, but its own as it
+      // is.
+      a_.cast(terms);
       broadcast(terms, submatrix(taps, width, k, 1, 0, width),
                 [](Real& value, const Real& tap) { value *= tap; });
       a_.store(terms);

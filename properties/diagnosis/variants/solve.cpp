@@ -96,7 +96,7 @@ Recurrence tokens_of(const Recurrence& r, Index begin, Index end) {
   Recurrence part{end - begin, r.R, r.N, r.P, r.S, cut(r.x), cut(r.B), cut(r.C)};
   part.dt = cut(r.dt), part.adt = cut(r.adt), part.phi = cut(r.phi);
   part.lam = cut(r.lam), part.one_minus_lam = cut(r.one_minus_lam);
-  part.normalised = r.normalised;
+  part.normalised = r.normalised, part.projected = r.projected;
   return part;
 }
 

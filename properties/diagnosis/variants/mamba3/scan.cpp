@@ -85,6 +85,7 @@ class Scan {
     r.C = arranged(take(o_.C, s_.R * s_.N));
     r.dt = take(o_.dt, 1), r.adt = take(o_.adt, 1);
     r.normalised = s_.output_norm;
+    r.projected = s_.d > 0;
     if (choice_.is(Decay::late)) std::shift_right(r.adt.begin(), r.adt.end(), 1), r.adt[0] = 0;
     r.start_angle.resize(r.S);
     if (s_.resumed) resume(r, unit);
