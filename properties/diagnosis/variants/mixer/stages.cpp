@@ -155,7 +155,7 @@ Vector convolution(Vector values, const Subject& subject, const Choice& choice, 
     inputs["initial_conv"] = repeat_runs(firsts, 1, kept);
   }
   values = reference::Mixer<double>(pieces.problem, inputs, engine.arithmetic)
-               .convolution(std::move(values), states);
+               .convolution(values, states);
   results["final_conv"] = ordered(pieces.final(states.at("final_conv")));
   return values;
 }
