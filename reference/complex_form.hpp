@@ -28,8 +28,10 @@ class ComplexForm {
       const Index count = std::min(kBlock, r_.T - first);
       vectorised<Real>([&] {
         for (Index i = 0; i < count; ++i) prepare(first + i, tokens_[i]);
-        const Index wide = strips<kWidest>(0, first, count, y.data());
-        strips<1>(strips<4>(wide, first, count, y.data()), first, count, y.data());
+        for (Index k = 0; k < r_.N / 2; ++k) {
+          for (Index t = first; t < first + count; ++t)
+            advance(k, t, tokens_[t - first], &y[t * r_.R * r_.P]);
+        }
       });
       progress.advance(count);
     }
@@ -37,74 +39,70 @@ class ComplexForm {
   }
 
  private:
-  // Entries of the state do not mix, so a strip of them goes through so many tokens in registers.
+  // Pairs do not mix, so each goes through so many tokens in a row, and stays in the first cache.
   static constexpr Index kBlock = 16;
-  static constexpr int kWidest = std::is_trivially_copyable_v<Real> ? 16 : 64;
 
   struct Token {
     Real alpha, beta, gamma;
     std::vector<Real> cosine, sine;
   };
 
-  // A few complex numbers. The operations work in place, as a temporary costs MPFR an allocation.
-  template <int kWidth>
-  struct Strip {
-    Real re[kWidth], im[kWidth];
+  // P complex numbers. The operations work in place, as a temporary costs MPFR an allocation.
+  struct Row {
+    Real* re;
+    Real* im;
+    Index size;
 
-    // = a * this + b * other
-    void blend(const Real a, const Real b, const Strip& other) {
-      each([&](int p) { re[p] *= a, im[p] *= a; });
-      add(b, other);
+    // = a * this + b * other. The imaginary parts follow the real ones in memory.
+    void blend(const Real a, const Real b, const Row& other) const {
+      Real term;
+#pragma GCC ivdep
+      for (Index p = 0; p < 2 * size; ++p) {
+        term = b * other.re[p];
+        re[p] *= a;
+        re[p] += term;
+      }
     }
     // += a * other
-    void add(const Real& a, const Strip& other) {
-      add_real(re, a, other.re);
-      add_real(im, a, other.im);
-    }
+    void add(const Real& a, const Row& other) const { add_real(re, a, other.re, 2 * size); }
     // = (a + ib) * x
-    void assign(const Real a, const Real b, const Real* x) {
-      each([&](int p) { re[p] = a * x[p], im[p] = b * x[p]; });
+    void assign(const Real a, const Real b, const Real* x) const {
+#pragma GCC ivdep
+      for (Index p = 0; p < size; ++p) re[p] = a * x[p], im[p] = b * x[p];
     }
     // += (a + ib) * x
-    void add(const Real& a, const Real& b, const Real* x) {
-      add_real(re, a, x);
-      add_real(im, b, x);
+    void add(const Real& a, const Real& b, const Real* x) const {
+      add_real(re, a, x, size);
+      add_real(im, b, x, size);
     }
     // *= a + ib
-    void multiply(const Real a, const Real b) {
+    void multiply(const Real a, const Real b) const {
       Real from_re, from_im;
-      each([&](int p) {
+#pragma GCC ivdep
+      for (Index p = 0; p < size; ++p) {
         from_re = b * re[p], from_im = b * im[p];
         re[p] *= a, im[p] *= a;
         re[p] -= from_im, im[p] += from_re;
-      });
+      }
     }
     // y += Re(conj(a + ib) * this)
     void project(const Real& a, const Real& b, Real* y) const {
-      add_real(y, a, re);
-      add_real(y, b, im);
-    }
-
-    // From and to one pair of rows of a matrix [N,P].
-    void load(const Real* from, Index P) {
-      each([&](int p) { re[p] = from[p], im[p] = from[P + p]; });
-    }
-    void store(Real* to, Index P) const {
-      each([&](int p) { to[p] = re[p], to[P + p] = im[p]; });
-    }
-
-    // Unrolled only so far that it is vectorised first.
-    template <class Body>
-    static void each(const Body& body) {
-#pragma GCC ivdep
-#pragma GCC unroll 4
-      for (int p = 0; p < kWidth; ++p) body(p);
-    }
-    static void add_real(Real* to, const Real a, const Real* from) {
-      Real term;
-      each([&](int p) { term = a * from[p], to[p] += term; });
+      add_real(y, a, re, size);
+      add_real(y, b, im, size);
     }
   };
+
+  static void add_real(Real* __restrict to, const Real a, const Real* __restrict from, Index size) {
+    Real term;
+    for (Index p = 0; p < size; ++p) {
+      term = a * from[p];
+      to[p] += term;
+    }
+  }
+
+  Row pair(std::vector<Real>& matrix, Index k) const {
+    return {&matrix[2 * k * r_.P], &matrix[(2 * k + 1) * r_.P], r_.P};
+  }
 
   void rotations(const Real* __restrict phi, Real* __restrict sine, Real* __restrict cosine,
                  Real* __restrict turn) const {
@@ -121,32 +119,22 @@ class ComplexForm {
     rotations(r_.phi.data() + t * r_.S, token.sine.data(), token.cosine.data(), turn_.data());
   }
 
-  // Takes as many strips of this width as fit through the tokens, and returns the next channel.
-  template <int kWidth>
-  Index strips(Index p, Index first, Index count, Real* y) {
-    for (; p + kWidth <= r_.P; p += kWidth) {
-      Strip<kWidth> h, write;
-      for (Index k = 0; k < r_.N / 2; ++k) {
-        const Index at = 2 * k * r_.P + p;
-        h.load(&h_[at], r_.P), write.load(&write_[at], r_.P);
-        for (Index t = first; t < first + count; ++t) {
-          const Token& token = tokens_[t - first];
-          h.blend(token.alpha, token.beta, write);
-          if (k < r_.S) h.multiply(token.cosine[k], token.sine[k]);
+  // Takes pair k over token t.
+  void advance(Index k, Index t, const Token& token, Real* y) {
+    const Row h = pair(h_, k), write = pair(write_, k);
+    h.blend(token.alpha, token.beta, write);
+    if (k < r_.S) h.multiply(token.cosine[k], token.sine[k]);
 
-          const Real *b = &r_.B[t * r_.R * r_.N + 2 * k], *x = &r_.x[t * r_.R * r_.P + p];
-          write.assign(b[0], b[1], x);
-          for (Index rank = 1; rank < r_.R; ++rank)
-            write.add(b[rank * r_.N], b[rank * r_.N + 1], x + rank * r_.P);
-          h.add(token.gamma, write);
-
-          for (Index row = t * r_.R; row < (t + 1) * r_.R; ++row)
-            h.project(r_.C[row * r_.N + 2 * k], r_.C[row * r_.N + 2 * k + 1], y + row * r_.P + p);
-        }
-        h.store(&h_[at], r_.P), write.store(&write_[at], r_.P);
-      }
+    for (Index rank = 0; rank < r_.R; ++rank) {
+      const Real *b = &r_.B[(t * r_.R + rank) * r_.N + 2 * k], *x = &r_.x[(t * r_.R + rank) * r_.P];
+      rank == 0 ? write.assign(b[0], b[1], x) : write.add(b[0], b[1], x);
     }
-    return p;
+    h.add(token.gamma, write);
+
+    for (Index rank = 0; rank < r_.R; ++rank) {
+      const Real* c = &r_.C[(t * r_.R + rank) * r_.N + 2 * k];
+      h.project(c[0], c[1], y + rank * r_.P);
+    }
   }
 
   const Recurrence<Real>& r_;
