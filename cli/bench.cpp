@@ -21,11 +21,6 @@ Sizes model_sizes(const Profile& profile, Op op, Path path) {
   return sizes;
 }
 
-template <class Item>
-std::vector<Item> or_else(const std::vector<Item>& chosen, const std::vector<Item>& usual) {
-  return chosen.empty() ? usual : chosen;
-}
-
 std::vector<Recipe> recipes_of(const Selection& s, const std::string& size_words) {
   std::vector<Recipe> recipes;
   for (const Profile* profile : or_else(s.profiles, {&parse_profile("mamba3")})) {

@@ -50,8 +50,7 @@ class Search {
   // A kernel for a few fixed sizes would decline every random case, so those are fitted to it.
   CaseRecord run(const PlannedCase& planned, Oracle& oracle) {
     const Recipe& r = planned.recipe;
-    CaseRecord record{std::string(planned.property->name), r,
-                      check(*planned.property, backend_, r, oracle)};
+    CaseRecord record = run_case(planned, backend_, oracle);
     int& tries_left =
         fittings_left_
             .try_emplace({r.profile, r.op, r.path, r.precision, planned.property}, kFittingTries)

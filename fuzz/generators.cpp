@@ -97,11 +97,6 @@ Calls pick_calls(const std::vector<Path>& paths, Index tokens) {
   return calls;
 }
 
-template <class Item, class All>
-std::vector<Item> or_all(const std::vector<Item>& selected, const All& all) {
-  return selected.empty() ? std::vector<Item>(all.begin(), all.end()) : selected;
-}
-
 }  // namespace
 
 rc::Gen<Recipe> any_recipe(Op op, Path path, Index most_tokens, Traits needs) {
@@ -123,7 +118,7 @@ rc::Gen<PlannedCase> any_case(const Selection& selection) {
   // give `reference` the most weight.
   const auto planned = std::make_shared<const std::vector<PlannedCase>>(plan(selection));
   if (planned->empty()) throw InputError("no case matches these flags");
-  const std::vector<Path> paths = or_all(selection.paths, kPaths);
+  const std::vector<Path> paths = or_else(selection.paths, {kPaths.begin(), kPaths.end()});
   return rc::gen::exec([=] {
     const auto [property, like] = pick(*planned);
     // Most cases are small, since faults seldom need size and judging takes time in proportion.

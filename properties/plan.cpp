@@ -96,6 +96,11 @@ PlannedCase parse_case(std::string_view id) {
   });
 }
 
+CaseRecord run_case(const PlannedCase& planned, Backend& backend, Oracle& oracle) {
+  const auto& [property, recipe] = planned;
+  return {std::string(property->name), recipe, check(*property, backend, recipe, oracle)};
+}
+
 std::vector<std::vector<CaseRecord>> run_plan(std::span<const PlannedCase> cases,
                                               std::span<Backend* const> backends, Oracle& oracle) {
   std::vector<std::vector<CaseRecord>> records(backends.size());
@@ -103,11 +108,9 @@ std::vector<std::vector<CaseRecord>> run_plan(std::span<const PlannedCase> cases
   Progress progress("cases", std::ssize(cases));
   for (std::size_t i = 0; i < cases.size(); ++i) {
     if (i > 0 && !have_the_same_tensors(cases[i].recipe, cases[i - 1].recipe)) oracle.forget();
-    const auto& [property, recipe] = cases[i];
     for (std::size_t b = 0; b < backends.size(); ++b) {
-      if (property->backward && forward_only[b]) continue;
-      records[b].push_back(
-          {std::string(property->name), recipe, check(*property, *backends[b], recipe, oracle)});
+      if (cases[i].property->backward && forward_only[b]) continue;
+      records[b].push_back(run_case(cases[i], *backends[b], oracle));
       if (records[b].back().outcome.skipped == kNoBackward) forward_only[b] = true;
     }
     progress.advance();
@@ -130,9 +133,8 @@ std::vector<CaseRecord> run_plan_concurrently(std::span<const PlannedCase> cases
   parallel_for(std::ssize(groups), [&](Index i) {
     const std::unique_ptr<Backend> backend = open();
     Oracle oracle = empty;
-    for (const auto& [property, recipe] : groups[i])
-      parts[i].push_back(
-          {std::string(property->name), recipe, check(*property, *backend, recipe, oracle)});
+    for (const PlannedCase& planned : groups[i])
+      parts[i].push_back(run_case(planned, *backend, oracle));
     progress.advance(std::ssize(groups[i]));
   });
   std::vector<CaseRecord> records;

@@ -16,6 +16,12 @@ struct Selection {
   bool full = false;  // with the cases that take long
 };
 
+// A list of a selection, or the usual items if it is empty.
+template <class Item>
+std::vector<Item> or_else(const std::vector<Item>& chosen, const std::vector<Item>& usual) {
+  return chosen.empty() ? usual : chosen;
+}
+
 struct PlannedCase {
   const Property* property;
   Recipe recipe;
@@ -27,6 +33,8 @@ bool is_selected(const Selection& selection, const PlannedCase& planned);
 // To and from "property/recipe", as reports print it.
 std::string case_id(const PlannedCase& planned);
 PlannedCase parse_case(std::string_view id);
+
+CaseRecord run_case(const PlannedCase& planned, Backend& backend, Oracle& oracle);
 
 // The records of each backend, in the order of the plan.
 std::vector<std::vector<CaseRecord>> run_plan(std::span<const PlannedCase> cases,
