@@ -37,11 +37,19 @@ void declare(mc_contract& contract, Type operand) {
   contract.sum_window = 0;
 }
 
+AnyScan bind_served_scan(const mc_call& call) {
+  const AnyScan scan = bind_any_scan(call, kDLCUDA);
+  if (scan.selection.generation == Generation::mamba1) {
+    throw Refusal(MC_UNSUPPORTED, "no kernel for the profile 'mamba1'");
+  }
+  return scan;
+}
+
 mc_status supports(void* /*context*/, const mc_call* call, mc_traits* traits, mc_message* why) {
   return guarded(why, [&] {
     const Type operand = operand_type(call->precision);
-    bind_pending(
-        *call, call->op == MC_LAYER ? bind_layer(*call, kDLCUDA).scan : bind_scan(*call, kDLCUDA));
+    bind_pending(*call,
+                 call->op == MC_LAYER ? bind_layer(*call, kDLCUDA).scan : bind_served_scan(*call));
     if (traits != nullptr) declare(traits->contract, operand);
   });
 }
@@ -54,7 +62,7 @@ mc_status run(void* /*context*/, const mc_call* call, mc_message* why) {
       const Layer layer = bind_layer(*call, kDLCUDA);
       run_layer(layer, call->path, bind_pending(*call, layer.scan), context);
     } else {
-      const Scan scan = bind_scan(*call, kDLCUDA);
+      const AnyScan scan = bind_served_scan(*call);
       run_scan(scan, call->path, bind_pending(*call, scan), context);
     }
   });

@@ -4,7 +4,7 @@
 
 namespace mambacheck::impl::cuda {
 
-void run_scan(Scan scan, mc_path path, const Pending& pending, Context& context) {
+void run_scan(AnyScan scan, mc_path path, const Pending& pending, Context& context) {
   if (scan.n == 0) return;
   if (pending.kept) return run_deferred_step(scan, pending.writes, context);
   if (present(pending.writes)) scan.initial.h = fold_pending(scan, pending.writes, context);

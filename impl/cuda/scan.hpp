@@ -3,12 +3,13 @@
 
 #include <mambacheck/abi.h>
 
+#include "common/selective.hpp"
 #include "cuda/context.hpp"
 #include "cuda/pending.hpp"
 
 namespace mambacheck::impl::cuda {
 
-void run_scan(Scan scan, mc_path path, const Pending& pending, Context& context);
+void run_scan(AnyScan scan, mc_path path, const Pending& pending, Context& context);
 
 // One token, in one kernel that reads and writes the state once.
 bool fits_step(const Scan& scan, const Context& context);
@@ -21,11 +22,11 @@ void run_deferred_step(const Scan& scan, const View& writes, Context& context);
 View fold_pending(const Scan& scan, const View& writes, Context& context);
 
 // A 16-bit prefill of the usual shapes, with the state and every intermediate on chip.
-bool fits_fused(const Scan& scan, const Context& context);
-void run_fused(const Scan& scan, Context& context);
+bool fits_fused(const AnyScan& scan, const Context& context);
+void run_fused(const AnyScan& scan, Context& context);
 
 // Any scan, in stages that meet in scratch memory.
-void run_staged(const Scan& scan, bool chunked, Context& context);
+void run_staged(const AnyScan& scan, bool chunked, Context& context);
 
 // Writes the final angle, K and V states. `turns` [n,H,S] is the phase at each sequence's end.
 void store_final_taps(const Scan& scan, const double* turns, Context& context);

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "cuda/device/phase.cuh"
+#include "cuda/device/selection.cuh"
 #include "cuda/device/sequences.cuh"
 
 namespace mambacheck::impl::cuda {
@@ -48,8 +49,14 @@ struct TokenWeights {
 };
 
 // Tokens past the end of the sequence change nothing.
-__device__ inline TokenWeights weights_at(const Scan& s, const Sequence& sequence, Size t, Size h) {
+__device__ inline TokenWeights weights_at(const AnyScan& s, const Sequence& sequence, Size t,
+                                          Size h) {
   if (t >= sequence.end) return {};
+  if (is_mamba2(s)) {
+    const auto [step, adt] =
+        Selector<double>(s.selection, h)(load<double>(s.dt, sequence.row, t, h));
+    return {adt, step, step};
+  }
   const float own = taps_at(s, sequence.row, t, h).own;
   const float next = t + 1 < sequence.end ? taps_at(s, sequence.row, t + 1, h).previous : 0;
   return {load(s.adt, sequence.row, t, h), own, own + next};
@@ -57,7 +64,8 @@ __device__ inline TokenWeights weights_at(const Scan& s, const Sequence& sequenc
 
 // The weight with which the incoming write enters U.
 __device__ inline float incoming_weight(const Scan& s, const Sequence& sequence, Size h) {
-  return sequence.empty() ? 0 : taps_at(s, sequence.row, sequence.begin, h).previous;
+  return sequence.empty() || !present(s.lam) ? 0
+                                             : taps_at(s, sequence.row, sequence.begin, h).previous;
 }
 
 struct Token {

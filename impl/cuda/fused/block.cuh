@@ -6,13 +6,16 @@
 
 namespace mambacheck::impl::cuda::fused {
 
-// A tile's rows are 64 tokens in SISO, and 16 tokens of one rank after another in MIMO.
-template <class Engine_, class T_, int kKeyTiles_, bool kMimo_, Pass kPass>
+enum class Form { mamba2, siso, mimo };
+
+// A tile's rows are 64 tokens, or in MIMO 16 tokens of one rank after another.
+template <class Engine_, class T_, int kKeyTiles_, Form kForm, Pass kPass>
 struct Variant {
   using Engine = Engine_;
   using T = T_;
   static constexpr int kKeyTiles = kKeyTiles_;  // that cover N
-  static constexpr bool kMimo = kMimo_;
+  static constexpr bool kMimo = kForm == Form::mimo;
+  static constexpr bool kMamba2 = kForm == Form::mamba2;  // neither biases nor phases
   static constexpr bool kOutputs = kPass == Pass::outputs;
   static constexpr int kRanks = kMimo ? kMimoRank : 1;
   static constexpr int kTokens = kTile / kRanks;

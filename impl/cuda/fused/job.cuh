@@ -6,6 +6,7 @@
 #pragma once
 
 #include "cuda/device/phase.cuh"
+#include "cuda/device/selection.cuh"
 #include "cuda/device/sequences.cuh"
 
 namespace mambacheck::impl::cuda::fused {
@@ -33,7 +34,7 @@ struct SegmentStates {
 
 // Only sequences with several segments have summaries and openings.
 struct Job {
-  Scan scan;
+  AnyScan scan;
   Pieces segments;
   SegmentStates summaries = {};  // one for each link
   SegmentStates openings = {};   // two for each link
@@ -57,8 +58,8 @@ struct Kernel {
 };
 
 // The same kernel, on the warp-wide products of sm_80 or on the warpgroup products of sm_90a.
-Kernel warp_kernel(const Scan& scan, Type operand, Pass pass);
-Kernel warpgroup_kernel(const Scan& scan, Type operand, Pass pass);
+Kernel warp_kernel(const AnyScan& scan, Type operand, Pass pass);
+Kernel warpgroup_kernel(const AnyScan& scan, Type operand, Pass pass);
 
 void link_segments(const Job& job, Context& context);
 

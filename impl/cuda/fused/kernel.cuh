@@ -32,16 +32,21 @@ __global__ void __launch_bounds__(2 * kGroup, V::Engine::kBlocksPerSm)
 }
 
 template <class Engine>
-Kernel select_kernel(const Scan& s, Type operand, Pass pass) {
+Kernel select_kernel(const AnyScan& s, Type operand, Pass pass) {
   const auto branch = [](bool condition, auto next) {
     return condition ? next(std::true_type{}) : next(std::false_type{});
   };
+  const auto with_form = [&](auto next) {
+    if (is_mamba2(s)) return next(std::integral_constant<Form, Form::mamba2>{});
+    return s.split_pairs ? next(std::integral_constant<Form, Form::mimo>{})
+                         : next(std::integral_constant<Form, Form::siso>{});
+  };
   return branch(operand == Type::f16, [&](auto half) {
     return branch(s.N > kTile, [&](auto wide) {
-      return branch(s.split_pairs, [&](auto mimo) {
+      return with_form([&](auto form) {
         return branch(pass == Pass::outputs, [&](auto outputs) {
           using T = std::conditional_t<decltype(half)::value, __half, __nv_bfloat16>;
-          using V = Variant<Engine, T, decltype(wide)::value ? 2 : 1, decltype(mimo)::value,
+          using V = Variant<Engine, T, decltype(wide)::value ? 2 : 1, decltype(form)::value,
                             decltype(outputs)::value ? Pass::outputs : Pass::summaries>;
           return Kernel{fused_kernel<V>, 2 * kGroup, sizeof(Shared<V>)};
         });

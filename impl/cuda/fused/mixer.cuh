@@ -29,6 +29,7 @@ class Mixer {
   using T = typename V::T;
   using Engine = typename V::Engine;
   static constexpr int kTokenBlocks = V::kTokenBlocks;
+  static constexpr int kSkips = V::kMamba2 ? 2 : 1;  // Mamba-2 may have one for each row
 
   // The token of register i in a Result whose columns are the rows of a key tile.
   __device__ static int token(int i) { return fragment_column(i % (8 * kTokenBlocks)); }
@@ -49,7 +50,9 @@ class Mixer {
       }
     }
     if constexpr (V::kOutputs) {
-      skip_ = load(s_.D, work_.h);
+      for (int i = 0; i < kSkips; ++i) {
+        skips_[i] = load(s_.D, work_.h, min(Size{work_.first_p + result_row(2 * i)}, s_.P - 1));
+      }
       state_.open(job_, work_, shared_.scores);
       // SISO never writes the blocks above the diagonal.
       for (int i = group_thread(); i < kTile * kRuns; i += kGroup)
@@ -187,7 +190,8 @@ class Mixer {
           const int i = 8 * (block + r) + 2 * j;
           const float2 x = value(values, i);
           const float3 factor = factors(i);
-          float2 term = {(y[i] + skip_ * x.x) * factor.z, (y[i + 1] + skip_ * x.y) * factor.z};
+          const float skip = skips_[j % kSkips];
+          float2 term = {(y[i] + skip * x.x) * factor.z, (y[i + 1] + skip * x.y) * factor.z};
           if (kGated) {
             const float2 z = unpack<T>(gates[j]);
             term = {term.x * silu(z.x * factor.y), term.y * silu(z.y * factor.y)};
@@ -226,7 +230,7 @@ class Mixer {
   const Work& work_;
   Shared<V>& shared_;
   const int warp_ = uniform(group_warp());
-  float skip_ = 0;
+  float skips_[kSkips] = {};
   BlockState<V> state_;
 };
 

@@ -12,21 +12,21 @@ namespace {
 
 constexpr Size kLargestInt = Size{1} << 28;  // counts, and strides in bytes, then fit an int
 
-Kernel kernel_for(const Scan& s, Pass pass, const Context& context) {
+Kernel kernel_for(const AnyScan& s, Pass pass, const Context& context) {
   const char* choice = std::getenv("MAMBACHECK_CUDA_ENGINE");
   const bool forced = choice != nullptr && std::string_view(choice) == "sm80";
   const bool hopper = context.device.major == 9 && context.device.minor == 0;
   return (hopper && !forced ? warpgroup_kernel : warp_kernel)(s, context.operand, pass);
 }
 
-bool has_fast_layout(const Scan& s, Type operand) {
+bool has_fast_layout(const AnyScan& s, Type operand) {
   for (const View* view : {&s.x, &s.z, &s.out, &s.B, &s.C, &s.angle, &s.dt, &s.adt, &s.lam}) {
     if (std::max(std::abs(view->stride[1]), std::abs(view->stride[3])) > kLargestInt) return false;
   }
   return has_runs(s.x, operand, 4, 8) && absent_or_has_runs(s.z, operand, 3, 8) &&
          has_runs(s.out, operand, 4, 8) && has_runs(s.B, operand, 4, 8) &&
          has_runs(s.C, operand, 4, 8) && absent_or_has_runs(s.angle, operand, 3, 4) &&
-         s.dt.type == Type::f32 && s.adt.type == Type::f32 && s.lam.type == operand &&
+         (is_mamba2(s) || (all_of_type(Type::f32, {&s.dt, &s.adt}) && s.lam.type == operand)) &&
          absent_or_has_runs(s.initial.h, Type::f32, 3, 2) &&
          absent_or_has_runs(s.final.h, Type::f32, 3, 2);
 }
@@ -64,7 +64,7 @@ Size segment_length(const Scan& s, const Device& device) {
 }
 
 void launch_pass(const Job& job, Pass pass, const Context& context) {
-  const Scan& s = job.scan;
+  const AnyScan& s = job.scan;
   const Kernel kernel = kernel_for(s, pass, context);
   const Size segments = pass == Pass::outputs ? job.segments.slots : job.segments.links;
   const Size blocks = segments * s.H * ceil_div(s.P, kTile);
@@ -74,7 +74,7 @@ void launch_pass(const Job& job, Pass pass, const Context& context) {
 }  // namespace
 }  // namespace fused
 
-bool fits_fused(const Scan& s, const Context& context) {
+bool fits_fused(const AnyScan& s, const Context& context) {
   using namespace fused;
   return context.operand != Type::f32 && !s.dense && !present(s.norm) && s.T > 0 &&
          s.T <= kLargestInt && s.R <= kMimoRank && s.N <= 2 * kTile && s.N % 8 == 0 &&
@@ -83,7 +83,7 @@ bool fits_fused(const Scan& s, const Context& context) {
          kernel_for(s, Pass::outputs, context).shared_bytes <= context.device.shared_bytes;
 }
 
-void run_fused(const Scan& s, Context& context) {
+void run_fused(const AnyScan& s, Context& context) {
   using namespace fused;
   Job job{s, Pieces(s, segment_length(s, context.device))};
   if (present(s.final.angle)) job.turns = context.scratch<double>(s.n * s.H * s.S);

@@ -22,7 +22,8 @@ struct BlockState {
     } else if (present(s.initial.h)) {
       const View& h = s.initial.h;
       read(s, work, address<float>(h, work.segment.sequence.index, work.h), h.stride[2]);
-      if (work.length > 0) add_incoming_write(s, work, reinterpret_cast<float*>(&staging));
+      if (!V::kMamba2 && work.length > 0)
+        add_incoming_write(s, work, reinterpret_cast<float*>(&staging));
     }
   }
 

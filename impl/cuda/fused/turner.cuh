@@ -1,5 +1,6 @@
 // The warpgroup that prepares each chunk: it fetches the operands, biases and turns the queries and
 // keys in place, and works out the weights. A thread owns one run of four rows in each tile.
+// Mamba-2's queries and keys are used as they come.
 #pragma once
 
 #include "cuda/fused/mover.cuh"
@@ -26,15 +27,18 @@ class Turner {
 
   __device__ void run_segment() {
     const int chunks = work_.chunks(V::kTokens);
-    Angles angles = sums_.load_angles(0, 0);
+    Angles angles;
     if (warp_ < 2) weigher_.prefetch(warp_);
-    load_biases();
-    sums_.open();
-    sync_turners();
+    if constexpr (!V::kMamba2) {
+      angles = sums_.load_angles(0, 0);
+      load_biases();
+      sums_.open();
+      sync_turners();
+    }
     for (int chunk = 0; chunk < chunks; ++chunk) prepare(chunk, angles);
     if (chunks > 0) swap_stages();
     store_outputs(chunks - 2);
-    sums_.close(chunks);
+    if constexpr (!V::kMamba2) sums_.close(chunks);
     swap_stages();
     store_outputs(chunks - 1);
   }
@@ -137,8 +141,6 @@ class Turner {
     if (V::kOutputs && chunk >= 0) mover_.store_outputs(chunk);
   }
 
-  // The phases are summed while the copies are on their way. The next angles are loaded as soon as
-  // there are registers for them.
   __device__ void prepare(int chunk, Angles& angles) {
     const int stage = chunk % kStages;
     const bool weighs = warp_ == chunk % (kGroup / kWarp);
@@ -153,7 +155,18 @@ class Turner {
       weigher_.weigh(scalars, shared_.weights[stage]);
       weigher_.prefetch(chunk + 2);
     }
+    if constexpr (V::kMamba2) {
+      finish_copies();
+    } else {
+      turn(chunk, angles);
+    }
+    V::Engine::publish();
+  }
 
+  // The phases are summed while the copies are on their way. The next angles are loaded as soon as
+  // there are registers for them.
+  __device__ void turn(int chunk, Angles& angles) {
+    const int stage = chunk % kStages;
     const int turned = V::kKeyTiles > 1 && sums_.turns(1) ? 2 : 1;
 #pragma unroll 1
     for (int tile = 0; tile < turned; ++tile) {
@@ -165,7 +178,6 @@ class Turner {
       angles = sums_.load_angles(last ? chunk + 1 : chunk, last ? 0 : 1);
     }
     if (turned < V::kKeyTiles) prepare_tile<false>({}, stage, V::kKeyTiles - 1);
-    V::Engine::publish();
   }
 
   const Scan& s_;

@@ -52,7 +52,7 @@ struct WarpEngine {
 
 }  // namespace
 
-Kernel warp_kernel(const Scan& scan, Type operand, Pass pass) {
+Kernel warp_kernel(const AnyScan& scan, Type operand, Pass pass) {
   return select_kernel<WarpEngine>(scan, operand, pass);
 }
 

@@ -98,7 +98,7 @@ struct WarpgroupEngine {
 
 }  // namespace
 
-Kernel warpgroup_kernel(const Scan& scan, Type operand, Pass pass) {
+Kernel warpgroup_kernel(const AnyScan& scan, Type operand, Pass pass) {
   return select_kernel<WarpgroupEngine>(scan, operand, pass);
 }
 

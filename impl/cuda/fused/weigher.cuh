@@ -5,8 +5,12 @@
 
 namespace mambacheck::impl::cuda::fused {
 
+__device__ __forceinline__ void prefetch_to_l2(const void* address) {
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+}
+
 template <class V>
-class Weigher {
+class Mamba3Weigher {
  public:
   using T = typename V::T;
 
@@ -16,7 +20,7 @@ class Weigher {
     T logit[3];
   };
 
-  __device__ Weigher(const Scan& s, const Work& work)
+  __device__ Mamba3Weigher(const Scan& s, const Work& work)
       : s_(s),
         dt_(work.column<const float>(s.dt, work.h)),
         adt_(work.column<const float>(s.adt, work.h)),
@@ -40,10 +44,9 @@ class Weigher {
   __device__ void prefetch(int chunk) const {
     const int t = chunk * V::kTokens + 2 * lane_id();
     if (t >= reach_) return;
-    asm volatile(
-        "prefetch.global.L2 [%0];\nprefetch.global.L2 [%1];\nprefetch.global.L2 [%2];" ::"l"(
-            dt_.at(s_.dt, t)),
-        "l"(adt_.at(s_.adt, t)), "l"(logits_.at(s_.lam, t)));
+    prefetch_to_l2(dt_.at(s_.dt, t));
+    prefetch_to_l2(adt_.at(s_.adt, t));
+    prefetch_to_l2(logits_.at(s_.lam, t));
   }
 
   __device__ static void weigh(const Scalars& scalars, ChunkWeights& weights) {
@@ -63,5 +66,57 @@ class Weigher {
   const Column<const T> logits_;
   const int reach_;  // tokens that may be read: a token's weight depends on the next one
 };
+
+template <class V>
+class Mamba2Weigher {
+ public:
+  struct Scalars {
+    TokenWeights tokens[2];
+  };
+
+  __device__ Mamba2Weigher(const AnyScan& s, const Work& work)
+      : s_(s), work_(work), selector_(s.selection, work.h) {}
+
+  __device__ Scalars load(int chunk) const {
+    float dt[2];
+#pragma unroll
+    for (int i = 0; i < 2; ++i) dt[i] = cuda::load(s_.dt, row(), place(chunk, i), work_.h);
+    Scalars scalars;
+#pragma unroll
+    for (int i = 0; i < 2; ++i) {
+      const auto [step, adt] = selector_(dt[i]);
+      scalars.tokens[i] =
+          token(chunk, i) < work_.length ? TokenWeights{adt, step, step} : TokenWeights{};
+    }
+    return scalars;
+  }
+
+  __device__ void prefetch(int chunk) const {
+#pragma unroll
+    for (int i = 0; i < 2; ++i) {
+      const Size element = offset(s_.dt, row(), place(chunk, i), work_.h);
+      if (token(chunk, i) < work_.length)
+        prefetch_to_l2(static_cast<const char*>(s_.dt.data) + element * bytes_of(s_.dt.type));
+    }
+  }
+
+  __device__ static void weigh(const Scalars& scalars, ChunkWeights& weights) {
+    weights.fill<typename V::T>(scalars.tokens);
+  }
+
+ private:
+  __device__ static int token(int chunk, int i) { return chunk * kTile + 2 * lane_id() + i; }
+  __device__ Size row() const { return work_.segment.sequence.row; }
+  __device__ Size place(int chunk, int i) const {
+    return work_.segment.begin + min(token(chunk, i), work_.length - 1);
+  }
+
+  const Scan& s_;
+  const Work& work_;
+  const Selector<> selector_;
+};
+
+template <class V>
+using Weigher = std::conditional_t<V::kMamba2, Mamba2Weigher<V>, Mamba3Weigher<V>>;
 
 }  // namespace mambacheck::impl::cuda::fused

@@ -4,8 +4,6 @@
 namespace mambacheck::impl::cuda {
 namespace {
 
-__device__ float softplus(float v) { return fmaxf(v, 0) + log1pf(expf(-fabsf(v))); }
-
 __device__ float decay_rate(float a, bool by_softplus) {
   constexpr float kFloor = 1e-4f;
   const float heavy_tailed = a >= 0 ? 1 + a : 1 / (1 - a);

@@ -139,7 +139,7 @@ void run_layer(Layer layer, mc_path path, const Pending& pending, Context& conte
 
   const Matrix mixed = tokens.allocate(layer.out_proj.columns);
   s.out = s.dense ? tokens.view(mixed, 0, {s.R * s.P, s.P, 1}) : tokens.view(mixed, 0, {s.P, 0, 1});
-  run_scan(s, path, pending, context);
+  run_scan({s, {}}, path, pending, context);
   tokens.project(mixed, layer.out_proj, layer.out);
 }
 

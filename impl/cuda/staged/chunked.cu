@@ -139,7 +139,7 @@ __device__ void update_state(const Chunk& chunk, const Buffers& buffers, Shared&
 
 template <class T>
 __global__ void __launch_bounds__(kThreads, 2)
-    chunked_kernel(const __grid_constant__ Scan s, const Buffers buffers) {
+    chunked_kernel(const __grid_constant__ AnyScan s, const Buffers buffers) {
   extern __shared__ float4 memory[];
   Shared& shared = *reinterpret_cast<Shared*>(memory);
   const Tile tile(s);
@@ -162,7 +162,7 @@ __global__ void __launch_bounds__(kThreads, 2)
 
 }  // namespace
 
-void run_chunked(const Scan& s, const Buffers& buffers, Context& context) {
+void run_chunked(const AnyScan& s, const Buffers& buffers, Context& context) {
   const auto kernel = with_type(context.operand, []<class T>(T) { return &chunked_kernel<T>; });
   launch(kernel, {Tile::count(s), kThreads, sizeof(Shared)}, context, s, buffers);
 }

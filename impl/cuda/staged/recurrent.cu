@@ -92,7 +92,7 @@ struct Recurrence {
 };
 
 __global__ void __launch_bounds__(kThreads, 2)
-    recurrent_kernel(const __grid_constant__ Scan s, const __grid_constant__ Buffers buffers) {
+    recurrent_kernel(const __grid_constant__ AnyScan s, const __grid_constant__ Buffers buffers) {
   __shared__ float opening[kTile][kTile + 1];
   __shared__ TokenWeights weights[kThreads];
   __shared__ RowStream::Row batches[3][RowStream::kBatch];
@@ -122,7 +122,7 @@ __global__ void __launch_bounds__(kThreads, 2)
 
 }  // namespace
 
-void run_recurrent(const Scan& s, const Buffers& buffers, Context& context) {
+void run_recurrent(const AnyScan& s, const Buffers& buffers, Context& context) {
   launch(recurrent_kernel, {Tile::count(s), kThreads}, context, s, buffers);
 }
 

@@ -10,10 +10,9 @@ namespace {
 void store_outputs(const Scan& s, const float* parts, Context& context) {
   for_each<kWarp>(s.b * s.T * s.H, context, [=] __device__(Index index) {
     const Size h = index.take(s.H), t = index.take(s.T), row = index.rest;
-    const float skip = load(s.D, h);
     const auto y = [&](Size r, Size p) {
       const float* part = parts + token_index(s, row, t, h, r) * tiles(s.N) * s.P + p;
-      float sum = skip * value_at(s, row, t, h, r, p);
+      float sum = load(s.D, h, p) * value_at(s, row, t, h, r, p);
       for (Size tile = 0; tile < tiles(s.N); ++tile) sum += part[tile * s.P];
       return sum;
     };
@@ -67,7 +66,7 @@ void store_final_state(const Scan& s, const Buffers& buffers, Context& context) 
 }  // namespace
 }  // namespace staged
 
-void run_staged(const Scan& s, bool chunked, Context& context) {
+void run_staged(const AnyScan& s, bool chunked, Context& context) {
   const Size rows = s.b * s.T * s.H * s.R;
   const bool wants_state = present(s.final.h) || present(s.final.write);
   const staged::Buffers buffers = {

@@ -79,7 +79,7 @@ struct Tile {
 };
 
 void turn_keys(const Scan& scan, const Buffers& buffers, Context& context);
-void run_recurrent(const Scan& scan, const Buffers& buffers, Context& context);
-void run_chunked(const Scan& scan, const Buffers& buffers, Context& context);
+void run_recurrent(const AnyScan& scan, const Buffers& buffers, Context& context);
+void run_chunked(const AnyScan& scan, const Buffers& buffers, Context& context);
 
 }  // namespace mambacheck::impl::cuda::staged
