@@ -28,12 +28,12 @@ COLUMNS = (
 
 def measure(plugin: Plugin, w: Workload, bytes_per_ms: float) -> dict[str, str]:
     inputs, outputs = make_tensors(w)
-    ours = plugin.bind(inputs, outputs, op=w.op, path=w.path, precision=w.dtype)
+    ours = plugin.bind(inputs, outputs, profile=w.profile, op=w.op, path=w.path, precision=w.dtype)
     theirs = peer.bind(w, inputs) if peer.installed() and peer.serves(w) else None
     row = {"call": str(w)}
     # Errors come first, because deferred steps change their inputs.
     if w.op == "scan":
-        expected = truth.scan_output(inputs)
+        expected = truth.OUTPUTS[w.profile](inputs)
         for column, call in (("their error", theirs), ("our error", ours)):
             if call is not None:
                 row[column] = f"{truth.relative_error(call()['out'], expected, inputs):.2e}"

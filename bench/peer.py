@@ -1,4 +1,4 @@
-"""The authors' Triton SISO kernels, from an installed mamba_ssm."""
+"""The authors' Triton kernels for Mamba-3 SISO and Mamba-2, from an installed mamba_ssm."""
 
 from collections.abc import Callable
 from importlib import import_module
@@ -11,12 +11,14 @@ from workloads import STATES, Workload
 
 ARGUMENTS = ("Q", "K", "V", "ADT", "DT", "Trap", "Q_bias", "K_bias", "Angles", "D", "Z")
 
-# What their autotuner picks on an H100 for the published models: warps, stages, register limit.
-H100_WINNERS = {
-    ("mamba3_siso_fwd", "mamba3_siso_fwd_kernel"): (4, 2, 256),
-    ("angle_dt", "angle_dt_fwd_kernel"): (2, 2, None),
-    ("mamba3_siso_step", "mamba3_siso_step_kernel"): (2, 1, None),
+# What their autotuner picks on an H100 for the published models: block sizes, warps, stages and
+# register limit.
+H100_WINNERS: dict[tuple[str, str], tuple[dict[str, int], int, int, int | None]] = {
+    ("mamba3.mamba3_siso_fwd", "mamba3_siso_fwd_kernel"): ({}, 4, 2, 256),
+    ("mamba3.angle_dt", "angle_dt_fwd_kernel"): ({}, 2, 2, None),
+    ("mamba3.mamba3_siso_step", "mamba3_siso_step_kernel"): ({}, 2, 1, None),
 }
+MAMBA2_CHUNK = 256
 
 
 def installed() -> bool:
@@ -24,27 +26,56 @@ def installed() -> bool:
 
 
 def lookup(module: str, name: str) -> Any:
-    return getattr(import_module(f"mamba_ssm.ops.triton.mamba3.{module}"), name)
+    return getattr(import_module(f"mamba_ssm.ops.triton.{module}"), name)
 
 
 def pin_configurations() -> None:
     """Skips their autotuning, which takes over a minute for each shape."""
     config = import_module("triton").Config
-    for kernel, (warps, stages, registers) in H100_WINNERS.items():
+    for kernel, (blocks, warps, stages, registers) in H100_WINNERS.items():
         lookup(*kernel).configs = [
-            config({}, num_warps=warps, num_stages=stages, maxnreg=registers)
+            config(blocks, num_warps=warps, num_stages=stages, maxnreg=registers)
         ]
 
 
 def serves(w: Workload) -> bool:
-    return w.op == "scan" and w.R == 1 and w.dtype == torch.bfloat16 and w.path != "recurrent"
+    usual = w.op == "scan" and w.R == 1 and w.dtype == torch.bfloat16 and w.path != "recurrent"
+    return usual and w.profile in ("mamba3", "mamba2")
 
 
 def bind(w: Workload, inputs: Tensors) -> Callable[[], Tensors]:
     """Returns a function that makes their call, and gives its output."""
+    if w.profile == "mamba3":
+        return bind_mamba3(w, inputs)
+    return bind_mamba2_step(w, inputs) if w.path == "step" else bind_mamba2(w, inputs)
+
+
+def bind_mamba2(w: Workload, inputs: Tensors) -> Callable[[], Tensors]:
+    scan = lookup("ssd_combined", "mamba_chunk_scan_combined")
+    tensors = {name: tensor for name, tensor in inputs.items() if name != "cu_seqlens"}
+    if w.packed:
+        members = torch.repeat_interleave(inputs["cu_seqlens"].diff())
+        tensors["seq_idx"] = members[None].int()
+    return lambda: {"out": scan(**tensors, chunk_size=MAMBA2_CHUNK, dt_softplus=True)}
+
+
+def bind_mamba2_step(w: Workload, inputs: Tensors) -> Callable[[], Tensors]:
+    """Their kernel has a fast path for operands that repeat along P by a stride of 0."""
+    step = lookup("selective_state_update", "selective_state_update")
+    state = inputs["initial_states"].clone()
+    tensors = {
+        **{name: inputs[name][:, 0] for name in "xzBC"},
+        **{name: inputs[name][:, None].expand(-1, w.P) for name in ("D", "dt_bias")},
+        "dt": inputs["dt"][:, 0, :, None].expand(-1, -1, w.P),
+        "A": inputs["A"][:, None, None].expand(-1, w.P, w.N),
+    }
+    return lambda: {"out": step(state, **tensors, dt_softplus=True)[:, None]}
+
+
+def bind_mamba3(w: Workload, inputs: Tensors) -> Callable[[], Tensors]:
     state = tuple(inputs[f"Input_{name}_State"] for name in STATES) if w.has_state else None
     if w.path == "step":
-        step = lookup("mamba3_siso_step", "mamba3_siso_step")
+        step = lookup("mamba3.mamba3_siso_step", "mamba3_siso_step")
         # Their wrapper would copy the broadcast angles on every call.
         token = [
             inputs[name].squeeze(2 if name in ("ADT", "DT", "Trap") else 1).contiguous()
@@ -54,7 +85,7 @@ def bind(w: Workload, inputs: Tensors) -> Callable[[], Tensors]:
         ]
         return lambda: {"out": step(*token, Input_States=state)[0][:, None]}
 
-    prefill = lookup("mamba3_siso_combined", "mamba3_siso_combined")
+    prefill = lookup("mamba3.mamba3_siso_combined", "mamba3_siso_combined")
 
     def run() -> Tensors:
         result = prefill(

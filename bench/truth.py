@@ -4,10 +4,11 @@ In f64 errors are measured against it. In f32 it is the forward pass that autogr
 """
 
 import math
+from collections.abc import Callable
 
 import torch
 from plugin import Tensors
-from torch.nn.functional import pad, silu
+from torch.nn.functional import pad, silu, softplus
 
 
 def last_sequence(inputs: Tensors) -> slice:
@@ -91,6 +92,28 @@ def scan_output(
     y = recurrence(prepared("Q"), prepared("K"), x, adt, own, total, state, chunk)
     y += inputs["D"][:, None, None, None] * x
     return (y * silu(z[:, :, None] * mimo_z) * mimo_out).sum(2).transpose(0, 1)
+
+
+def mamba2_output(inputs: Tensors) -> torch.Tensor:
+    """[T,H,P]"""
+    x, z, raw, keys, queries = (
+        inputs[name][-1, last_sequence(inputs)].double().transpose(0, 1)
+        for name in ("x", "z", "dt", "B", "C")
+    )
+    rate, bias, skip = (inputs[name].double()[:, None] for name in ("A", "dt_bias", "D"))
+    keys, queries = (t.repeat_interleave(len(x) // len(t), 0)[:, :, None] for t in (keys, queries))
+    state = x.new_zeros(len(x), x.shape[-1], keys.shape[-1])
+    if "initial_states" in inputs:
+        state += inputs["initial_states"][-1]
+    dt = softplus(raw + bias)
+    y = recurrence(queries, keys, x[:, :, None], rate * dt, dt, dt, state, 256)[:, :, 0]
+    return ((y + skip[..., None] * x) * silu(z)).transpose(0, 1)
+
+
+OUTPUTS: dict[str, Callable[[Tensors], torch.Tensor]] = {
+    "mamba3": scan_output,
+    "mamba2": mamba2_output,
+}
 
 
 def relative_error(out: torch.Tensor, truth: torch.Tensor, inputs: Tensors) -> float:

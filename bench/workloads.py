@@ -16,6 +16,7 @@ class Workload:
 
     b: int
     T: int
+    profile: str = "mamba3"
     op: str = "scan"
     path: str = "parallel"
     dtype: torch.dtype = torch.bfloat16
@@ -49,11 +50,10 @@ class Workload:
 
 USUAL = Workload(8, 2048)
 STEP = Workload(128, 1, path="step")
+MAMBA2 = replace(USUAL, profile="mamba2")
+SIZES = ((8, 2048), (32, 2048), (128, 512), (1, 512), (1, 2048), (1, 16384))
 GROUPS = {
-    "prefill": [
-        Workload(b, T)
-        for b, T in ((8, 2048), (32, 2048), (128, 512), (1, 512), (1, 2048), (1, 16384))
-    ],
+    "prefill": [Workload(b, T) for b, T in SIZES],
     "step": [replace(STEP, b=b, R=R) for R in (1, 4) for b in (128, 512)],
     "deferred": [replace(STEP, b=b, deferred=True) for b in (128, 512)],
     "variants": [
@@ -85,6 +85,23 @@ GROUPS = {
         replace(USUAL, op="layer", dtype=torch.float32),
         replace(STEP, op="layer"),
     ],
+    "mamba2": [
+        *(replace(MAMBA2, b=b, T=T) for b, T in SIZES),
+        *(replace(MAMBA2, H=H) for H in (24, 64, 80)),
+        replace(MAMBA2, N=64),
+        replace(MAMBA2, P=128),
+        replace(MAMBA2, G=8),
+        replace(MAMBA2, T=2345),
+        replace(MAMBA2, resumed=True),
+        replace(MAMBA2, packed="ragged"),
+    ],
+    "mamba2-paths": [
+        replace(MAMBA2, dtype=torch.float16),
+        replace(MAMBA2, dtype=torch.float32),
+        replace(MAMBA2, path="recurrent"),
+        replace(MAMBA2, path="recurrent", dtype=torch.float32),
+    ],
+    "mamba2-step": [replace(STEP, profile="mamba2", b=b) for b in (128, 512)],
 }
 
 
@@ -98,6 +115,9 @@ def step_sizes(heads: int) -> torch.Tensor:
 
 
 def states(w: Workload, prefix: str) -> Tensors:
+    if w.profile == "mamba2":
+        name = "initial_states" if prefix == "Input" else "final_states"
+        return {name: normal(w.b, w.H, w.P, w.N, scale=0.1)}
     ranks = (w.R,) if w.R > 1 else ()
     tensors = (
         torch.rand(w.b, w.H, w.S, device="cuda") * math.tau,
@@ -120,7 +140,7 @@ def mimo_factors(w: Workload, *names: str) -> Tensors:
     return {name: 0.5 + normal(w.H, w.R, w.P, scale=0.2) for name in names if w.R > 1}
 
 
-def scan_inputs(w: Workload) -> Tensors:
+def mamba3_scan(w: Workload) -> Tensors:
     b, length = w.tokens
     ranks = (w.R,) if w.R > 1 else ()
     dt = step_sizes(w.H)[:, None] * normal(b, w.H, length, scale=0.5).exp()
@@ -138,7 +158,7 @@ def scan_inputs(w: Workload) -> Tensors:
     }
 
 
-def layer_inputs(w: Workload) -> Tensors:
+def mamba3_layer(w: Workload) -> Tensors:
     inner = w.H * w.P
     width = inner // 2
     rows = 2 * inner + 2 * w.R * w.G * w.N + 3 * w.H + w.S
@@ -154,11 +174,31 @@ def layer_inputs(w: Workload) -> Tensors:
     }
 
 
+def mamba2_scan(w: Workload) -> Tensors:
+    return {
+        **{name: normal(*w.tokens, w.G, w.N, dtype=w.dtype) for name in "BC"},
+        **{name: normal(*w.tokens, w.H, w.P, dtype=w.dtype) for name in "xz"},
+        "dt": normal(*w.tokens, w.H, dtype=w.dtype, scale=0.5),
+        "dt_bias": step_sizes(w.H).expm1().log(),
+        "A": -torch.empty(w.H, device="cuda").uniform_(1, 16),
+        "D": normal(w.H),
+    }
+
+
+# For each profile and operation: what makes the inputs, and the one that `out` is shaped like.
+INPUTS = {
+    ("mamba3", "scan"): (mamba3_scan, "V"),
+    ("mamba3", "layer"): (mamba3_layer, "input"),
+    ("mamba2", "scan"): (mamba2_scan, "x"),
+}
+
+
 def make_tensors(w: Workload) -> tuple[Tensors, Tensors]:
     """The inputs, which are the same every time, and memory for the outputs."""
     torch.manual_seed(0)
-    inputs = scan_inputs(w) if w.op == "scan" else layer_inputs(w)
-    outputs = {"out": torch.full_like(inputs["V" if w.op == "scan" else "input"], math.nan)}
+    make, like = INPUTS[w.profile, w.op]
+    inputs = make(w)
+    outputs = {"out": torch.full_like(inputs[like], math.nan)}
     if w.packed:
         inputs["cu_seqlens"] = boundaries(w)
     if w.has_state:
