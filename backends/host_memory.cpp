@@ -20,7 +20,7 @@ class HostMemory final : public Memory {
   void upload(void* to, std::span<const std::byte> from) override {
     std::ranges::copy(from, static_cast<std::byte*>(to));
   }
-  std::shared_ptr<void> reserve(std::size_t bytes) override {
+  std::shared_ptr<void> reserve(std::size_t bytes, std::span<const Span> /*used*/) override {
     const std::size_t page = sysconf(_SC_PAGESIZE), usable = (bytes + page - 1) / page * page;
     void* start =
         mmap(nullptr, usable + page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);

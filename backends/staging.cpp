@@ -20,6 +20,16 @@ void for_each_run(const Arrangement& a, Visit visit) {
     visit(flat * a.width(), a.position(flat) * a.width(), run * a.width());
 }
 
+Span slab_of(const Arrangement& a, Index index) {
+  return {(a.before + index * a.pitch) * a.width(), a.slab * a.width()};
+}
+
+std::shared_ptr<void> reserve(Memory& memory, const Arrangement& a) {
+  std::vector<Span> slabs(a.slabs);
+  for (Index i = 0; i < a.slabs; ++i) slabs[i] = slab_of(a, i);
+  return memory.reserve(a.bytes(), slabs);
+}
+
 }  // namespace
 
 void StagingBuffer::prepare(const Arrangement& a) {
@@ -27,15 +37,14 @@ void StagingBuffer::prepare(const Arrangement& a) {
   if (arrangement_ != a) {
     arrangement_.reset();
     buffer_.reset();
-    buffer_ = a.reserved ? memory_.reserve(a.bytes()) : memory_.allocate(a.bytes());
+    buffer_ = a.reserved ? reserve(memory_, a) : memory_.allocate(a.bytes());
     arrangement_ = a;
   }
   image_.assign(a.slabs * a.slab * a.width(), kPoison);
 }
 
 std::byte* StagingBuffer::slab(Index index) const {
-  const Arrangement& a = *arrangement_;
-  return static_cast<std::byte*>(buffer_.get()) + (a.before + index * a.pitch) * a.width();
+  return static_cast<std::byte*>(buffer_.get()) + slab_of(*arrangement_, index).offset;
 }
 
 void* StagingBuffer::upload() {

@@ -20,3 +20,6 @@ add_dependencies(quirky_plugin dense_plugin)
 add_library(unruly_plugin MODULE plugins/unruly_plugin.c)
 target_include_directories(unruly_plugin PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(unruly_plugin PRIVATE mambacheck::abi m)
+
+add_library(careless_plugin MODULE plugins/careless_plugin.cpp)
+target_link_libraries(careless_plugin PRIVATE mambacheck::abi ${CMAKE_DL_LIBS})

@@ -1,3 +1,4 @@
+import functools
 import os
 import subprocess
 from pathlib import Path
@@ -23,6 +24,18 @@ def mambacheck(*arguments, status=0, **environment):
     printed = done.stdout + done.stderr
     assert done.returncode == status, printed
     return printed
+
+
+@functools.cache
+def has_gpu():
+    case = "reference/mamba3/scan/step/f32/T1/typical/1"
+    command = [BUILD / "bin/mambacheck", "check", "cuda", "--case", case]
+    return subprocess.run(command, capture_output=True, check=False).returncode != 3
+
+
+def require_gpu():
+    if not has_gpu():
+        pytest.skip("the CUDA kernels cannot run here")
 
 
 def load(path):
