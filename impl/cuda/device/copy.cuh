@@ -23,6 +23,14 @@ __device__ __forceinline__ void start_copy(void* to, const void* from, bool vali
 #undef MC_COPY
 }
 
+// A hint, which is safe while earlier kernels still write there. Both are multiples of 16.
+__device__ __forceinline__ void prefetch_to_l2([[maybe_unused]] const void* from,
+                                               [[maybe_unused]] unsigned bytes) {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(from), "r"(bytes));
+#endif
+}
+
 // Waits for this thread's copies.
 __device__ __forceinline__ void finish_copies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
 

@@ -37,13 +37,29 @@ struct Grid {
   Size blocks;
   int threads;
   Size shared_bytes = 0;
+  bool starts_early = false;  // the kernel calls await_earlier_work() before it touches memory
 };
+
+// From Hopper on, a kernel's blocks can start while the last blocks of the one before it drain.
+__device__ __forceinline__ void await_earlier_work() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.launch_dependents;\ngriddepcontrol.wait;" ::: "memory");
+#endif
+}
+
+// Code that the driver compiles from an older GPU's PTX lacks that wait. It is static, because
+// files are built for different GPUs.
+static inline bool can_start_early(const Device& device) {
+  constexpr int kBuilt[] = {__CUDA_ARCH_LIST__};
+  return device.major >= 9 && std::count(std::begin(kBuilt), std::end(kBuilt),
+                                         100 * device.major + 10 * device.minor) > 0;
+}
 
 constexpr Size kDefaultSharedBytes = 48 * 1024;
 
 template <class... Parameters, class... Arguments>
-void launch(void (*kernel)(Parameters...), Grid grid, const Context& context,
-            const Arguments&... arguments) {
+static void launch(void (*kernel)(Parameters...), Grid grid, const Context& context,
+                   const Arguments&... arguments) {
   if (grid.blocks == 0) return;
   if (grid.blocks > std::numeric_limits<int>::max()) {
     throw std::length_error("the call needs more blocks than a grid can have");
@@ -53,9 +69,16 @@ void launch(void (*kernel)(Parameters...), Grid grid, const Context& context,
                                context.device.shared_bytes),
           "reserving shared memory");
   }
-  kernel<<<static_cast<unsigned>(grid.blocks), grid.threads, grid.shared_bytes, context.stream>>>(
-      arguments...);
-  check(cudaGetLastError(), "launching a kernel");
+  cudaLaunchAttribute early{};
+  early.id = cudaLaunchAttributeProgrammaticStreamSerialization;
+  early.val.programmaticStreamSerializationAllowed = 1;
+  const cudaLaunchConfig_t configuration{dim3(grid.blocks),
+                                         dim3(grid.threads),
+                                         static_cast<std::size_t>(grid.shared_bytes),
+                                         context.stream,
+                                         &early,
+                                         grid.starts_early && can_start_early(context.device)};
+  check(cudaLaunchKernelEx(&configuration, kernel, arguments...), "launching a kernel");
 }
 
 constexpr int kForEachThreads = 128;
