@@ -2,7 +2,7 @@
 #   mambacheck::abi          the header
 #   mambacheck::cpu          our kernels, and mambacheck::cuda if they were built
 #   mambacheck::mambacheck   the command
-#   mambacheck_add_tests()
+#   mambacheck_add_tests(), mambacheck_add_gtests()
 include("${CMAKE_CURRENT_LIST_DIR}/mambacheckTargets.cmake")
 
 # mambacheck_add_tests(<target> [<flag of `mambacheck check`>...])
@@ -26,4 +26,26 @@ function(mambacheck_add_tests target)
         SKIP_RETURN_CODE 3 SKIP_REGULAR_EXPRESSION "no case matches these flags")
     endif()
   endforeach()
+endfunction()
+
+# mambacheck_add_gtests(<GoogleTest program> <target> [<flag of `mambacheck check`>...])
+#
+# Adds the same tests to the program, through mambacheck/gtest.hpp.
+function(mambacheck_add_gtests program target)
+  if(ARGN MATCHES "--property")
+    message(FATAL_ERROR "mambacheck_add_gtests: choose properties with --gtest_filter, not --property")
+  endif()
+  string(MAKE_C_IDENTIFIER ${target} suite)
+  set(arguments "$<TARGET_FILE:${target}>" ${ARGN})
+  list(JOIN arguments ")mc\", R\"mc(" arguments)
+  set(source "${CMAKE_CURRENT_BINARY_DIR}/mambacheck/${program}_${suite}_$<CONFIG>.cpp")
+  file(GENERATE OUTPUT "${source}" CONTENT
+"#define MAMBACHECK_COMMAND \"$<TARGET_FILE:mambacheck::mambacheck>\"
+#include <mambacheck/gtest.hpp>
+MAMBACHECK_TESTS(${suite}, R\"mc(${arguments})mc\");
+")
+  target_sources(${program} PRIVATE "${source}")
+  target_include_directories(${program} PRIVATE
+    $<TARGET_PROPERTY:mambacheck::abi,INTERFACE_INCLUDE_DIRECTORIES>)
+  add_dependencies(${program} ${target})
 endfunction()
