@@ -15,8 +15,13 @@ add_library(mambacheck_cpu SHARED dispatch.cpp)
 mc_cpu_plugin(mambacheck_cpu)
 target_link_libraries(mambacheck_cpu PRIVATE ${CMAKE_DL_LIBS})
 
+set(MAMBACHECK_ONLY_ISA "" CACHE STRING "Build the CPU kernels for this instruction set alone")
+
 # The arguments after vector_bytes are the compiler's flags.
 function(mc_cpu_module isa vector_bytes)
+  if(MAMBACHECK_ONLY_ISA AND NOT isa STREQUAL MAMBACHECK_ONLY_ISA)
+    return()
+  endif()
   set(target mambacheck_cpu_${isa})
   add_library(${target} MODULE
     module.cpp
@@ -41,8 +46,7 @@ endfunction()
 mc_cpu_module(portable 16)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   mc_cpu_module(avx2 32 -march=x86-64-v3 -mtune=skylake)
-  mc_cpu_module(avx512 64 -march=x86-64-v4 -mtune=icelake-server -mprefer-vector-width=512)
   # GCC 12 warns about the deliberately undefined vectors in its own AVX-512 header.
-  target_compile_options(mambacheck_cpu_avx512 PRIVATE
+  mc_cpu_module(avx512 64 -march=x86-64-v4 -mtune=icelake-server -mprefer-vector-width=512
     "$<$<CXX_COMPILER_ID:GNU>:-Wno-uninitialized;-Wno-maybe-uninitialized>")
 endif()
