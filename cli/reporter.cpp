@@ -92,6 +92,7 @@ void write_reports(const ReportOptions& options, const Report& report) {
     if (!stored && !is_json) stored = parse_report(render_json(report));
     const std::string text = format.render(stored ? *stored : report);
     blaming(path, [&] {
+      require_replaceable(path, format);  // again, as the run may have taken hours
       AtomicFile file(path);
       file.write(std::as_bytes(std::span(text)));
       file.commit();

@@ -29,9 +29,8 @@ std::string add_gradients(Backend& backend, Case problem, Path path, Execution& 
 Exit run_command(const Options& options, ProgressDisplay& display) {
   const CaseFile file =
       read_case_file(options.input, options.metadata, PrecisionFrom::declaration_or_inputs);
-  blaming(options.input, [&] {
-    reference::require_memory(16 * reference::result_count(file.problem), "the run");
-  });
+  blaming(options.input,
+          [&] { require_memory(16 * reference::result_count(file.problem), "the run"); });
   const bool in_out = wants_in_out(file.metadata);
   if (in_out) blaming(options.input, [&] { require_in_out(file.problem); });
   const OutputFile output(options.output, options.force);

@@ -129,8 +129,9 @@ Exit verify_command(const Options& options, ProgressDisplay& display) {
         all.emplace_back("replay", replay_line(options, source));
       reporter.add(source.title, all, outcome, map);
     } catch (const InputError& error) {
-      print_error(error.what(), display);
-      unreadable.emplace_back(error.what());
+      print_error(unreadable.emplace_back(error.what()), display);
+    } catch (const std::bad_alloc&) {
+      print_error(unreadable.emplace_back(source.title + ": out of memory"), display);
     }
     progress.advance();
   }

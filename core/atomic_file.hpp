@@ -20,7 +20,7 @@ class AtomicFile {
 
  private:
   std::filesystem::path path_, draft_;
-  std::FILE* file_;
+  std::FILE* file_ = nullptr;
 };
 
 }  // namespace mambacheck

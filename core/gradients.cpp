@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "core/limits.hpp"
+
 namespace mambacheck {
 namespace {
 
@@ -53,7 +55,7 @@ void measure_gradients(const Layout& forward, Tensors& tensors, Sizes& sizes) {
   }
   for (const TensorSpec& spec : forward) {
     if (spec.role == Role::final_state && sizes.state_gradients)
-      tensors.try_emplace(gradient_name(spec.name), DType::f32, spec.shape());
+      add_zeros_if_absent(tensors, gradient_name(spec.name), spec.shape());
   }
 }
 

@@ -1,13 +1,11 @@
 #include "core/safetensors.hpp"
 
 #include <algorithm>
-#include <cerrno>
-#include <cstring>
-#include <fstream>
 #include <nlohmann/json.hpp>
 
 #include "core/atomic_file.hpp"
-#include "core/error.hpp"
+#include "core/input_file.hpp"
+#include "core/limits.hpp"
 
 namespace mambacheck {
 namespace {
@@ -23,12 +21,6 @@ struct Entry {
   Shape shape;
   Index begin, end;
 };
-
-void read_exactly(std::istream& file, void* to, std::size_t bytes) {
-  if (!file.read(static_cast<char*>(to), static_cast<std::streamsize>(bytes))) {
-    throw InputError("cannot read the file to its end");
-  }
-}
 
 Shape sizes_in(const json& entry, const char* key) {
   const auto is_size = [](const json& value) {
@@ -56,7 +48,7 @@ Entry parse_entry(const std::string& name, const json& entry, Index data_bytes) 
         "it ends at byte {} of the data, but only {} are there; is the file cut short?", offsets[1],
         data_bytes);
   }
-  const Index needed = element_count({element_count(shape), static_cast<Index>(info(type).bytes)});
+  const Index needed = checked_bytes(type, shape);
   if (type != DType::other && needed != offsets[1] - offsets[0]) {
     throw InputError("it has {} bytes; expected {} for {} {}", offsets[1] - offsets[0], needed,
                      info(type).name, to_string(shape));
@@ -78,17 +70,13 @@ Metadata parse_metadata(const json& object) {
 }  // namespace
 
 Archive read_safetensors(const std::filesystem::path& path) {
-  std::error_code error;
-  const std::uint64_t file_bytes = std::filesystem::file_size(path, error);
-  if (error) throw InputError("{}", error.message());
-  std::ifstream file(path, std::ios::binary);
-  if (!file) throw InputError("{}", std::strerror(errno));
-
+  InputFile file(path);
+  const std::uint64_t file_bytes = file.size();
   std::uint64_t header_bytes = 0;
   if (file_bytes < sizeof header_bytes) {
     throw InputError("not a safetensors file: it has only {} bytes", file_bytes);
   }
-  read_exactly(file, &header_bytes, sizeof header_bytes);
+  file.read(std::as_writable_bytes(std::span(&header_bytes, 1)));
   if (header_bytes > std::min(kMaxHeaderBytes, file_bytes - sizeof header_bytes)) {
     throw InputError(
         "not a safetensors file, or cut short: it claims a header of {} bytes, in a file of {} "
@@ -96,13 +84,14 @@ Archive read_safetensors(const std::filesystem::path& path) {
         header_bytes, file_bytes, kMaxHeaderBytes);
   }
   std::string text(header_bytes, ' ');
-  read_exactly(file, text.data(), text.size());
+  file.read(std::as_writable_bytes(std::span(text)));
+  blaming("its header", [&] { require_tame_json(text); });
   const json header = json::parse(text, nullptr, false);
   if (!header.is_object()) throw InputError("not a safetensors file: its header is no JSON object");
 
   Archive archive;
   std::vector<Entry> entries;
-  const Index data_start = file.tellg();
+  const Index data_start = sizeof header_bytes + header_bytes;
   for (const auto& item : header.items()) {
     if (item.key() == kMetadataKey) {
       archive.metadata = parse_metadata(item.value());
@@ -113,7 +102,9 @@ Archive read_safetensors(const std::filesystem::path& path) {
     }));
   }
 
-  // Without overlaps, the tensors take no more memory than the file has bytes.
+  double bytes = 0;
+  for (const Entry& entry : entries) bytes += checked_bytes(entry.type, entry.shape);
+  require_memory(bytes, "reading it");
   std::ranges::sort(entries, {},
                     [](const Entry& entry) { return std::pair(entry.begin, entry.end); });
   Index used = 0;
@@ -121,8 +112,8 @@ Archive read_safetensors(const std::filesystem::path& path) {
     if (entry.begin < used) throw InputError("tensor '{}' overlaps another", entry.name);
     used = entry.end;
     Tensor tensor(entry.type, entry.shape);
-    file.seekg(data_start + entry.begin);
-    read_exactly(file, tensor.bytes().data(), tensor.bytes().size());
+    file.seek(data_start + entry.begin);
+    file.read(tensor.bytes());
     archive.tensors.emplace(entry.name, std::move(tensor));
   }
   return archive;
@@ -147,7 +138,7 @@ std::map<std::string, Index> write_safetensors(const std::filesystem::path& path
                            {"data_offsets", {offset, offset + tensor.bytes().size()}}};
     offset += tensor.bytes().size();
   }
-  std::string text = header.dump();
+  std::string text = header.dump(-1, ' ', false, json::error_handler_t::replace);
   text.resize((text.size() + 7) / 8 * 8, ' ');
   const std::uint64_t header_bytes = text.size();
 

@@ -1,11 +1,9 @@
 #include "fuzz/corpus.hpp"
 
 #include <algorithm>
-#include <fstream>
 #include <nlohmann/json.hpp>
 
 #include "core/atomic_file.hpp"
-#include "core/error.hpp"
 #include "core/hash.hpp"
 
 namespace mambacheck {
@@ -17,10 +15,10 @@ using Json = nlohmann::json;
 constexpr int kCorpusVersion = 1;
 constexpr std::uintmax_t kMaxFileBytes = 16 << 20;
 
-template <class Source>
-std::vector<PlannedCase> parse(Source&& source) {
+std::vector<PlannedCase> parse(std::string_view text) {
+  require_tame_json(text);
   try {
-    const Json corpus = Json::parse(std::forward<Source>(source));
+    const Json corpus = Json::parse(text);
     if (const Json& version = corpus.at("format_version"); version != kCorpusVersion) {
       throw InputError("its format_version is not {}, which this mambacheck reads", kCorpusVersion);
     }
@@ -37,12 +35,10 @@ std::vector<PlannedCase> parse(Source&& source) {
 
 std::vector<PlannedCase> read_file(const fs::path& path) {
   return blaming(path.string(), [&] {
-    std::ifstream file;
-    if (fs::is_regular_file(path)) file.open(path);
-    if (!file.is_open()) throw InputError("there is no such file, or it cannot be read");
-    if (fs::file_size(path) > kMaxFileBytes)
+    InputFile file(path);
+    if (file.size() > kMaxFileBytes)
       throw InputError("it is too large for saved cases; the limit is 16 MiB");
-    return parse(file);
+    return parse(file.start(file.size()));
   });
 }
 
@@ -50,6 +46,8 @@ std::vector<PlannedCase> read_file(const fs::path& path) {
 
 std::vector<PlannedCase> built_in_corpus() {
   return parse(
+#include "core/input_file.hpp"
+#include "core/limits.hpp"
 #include "corpus.json.inc"
   );
 }
@@ -58,7 +56,8 @@ std::vector<PlannedCase> read_corpus(const fs::path& path) {
   if (!fs::is_directory(path)) return read_file(path);
   std::vector<fs::path> files;
   for (const fs::directory_entry& entry : fs::directory_iterator(path)) {
-    if (entry.path().extension() == ".json") files.push_back(entry.path());
+    const bool hidden = entry.path().filename().string().starts_with('.');
+    if (entry.path().extension() == ".json" && !hidden) files.push_back(entry.path());
   }
   std::ranges::sort(files);
   std::vector<PlannedCase> cases;

@@ -8,10 +8,10 @@
 #include <set>
 
 #include "core/atomic_file.hpp"
+#include "core/input_file.hpp"
+#include "core/limits.hpp"
 #include "core/text.hpp"
 #include "golden/case_file.hpp"
-#include "golden/formats/input_file.hpp"
-#include "reference/memory.hpp"
 
 namespace mambacheck {
 namespace {
@@ -90,6 +90,7 @@ ManifestTensor parse_tensor(const std::string& name, const Json& entry) {
       optional_field<Index>(entry, "offset", is_size, "a non-negative integer")};
   if (tensor.type == DType::other)
     throw InputError("'dtype' is '{}'; expected F64, F32, F16, BF16, I32 or I64", dtype);
+  checked_bytes(tensor.type, tensor.shape);
   check_relative(tensor.file);
   return tensor;
 }
@@ -115,20 +116,10 @@ ManifestCase parse_case(const std::string& name, const Json& entry, bool ours) {
   return listed;
 }
 
-// The library would keep the last of two equal keys, and so lose a tensor unnoticed.
-Json parse_strictly(const std::string& text) {
-  constexpr int kMaxDepth = 32;
-  std::vector<std::set<std::string>> keys;
-  const auto watch = [&](int depth, Json::parse_event_t event, const Json& value) {
-    if (depth > kMaxDepth) throw InputError("it is nested more than {} deep", kMaxDepth);
-    if (event == Json::parse_event_t::object_start) keys.emplace_back();
-    if (event == Json::parse_event_t::object_end) keys.pop_back();
-    if (event == Json::parse_event_t::key && !keys.back().insert(value.get<std::string>()).second)
-      throw InputError("the key '{}' is there twice", value.get<std::string>());
-    return true;
-  };
+Json parse_json(const std::string& text) {
+  require_tame_json(text);
   try {
-    return Json::parse(text, watch);
+    return Json::parse(text);
   } catch (const Json::exception& error) {
     const std::string_view what = error.what();
     throw InputError("it is not JSON in UTF-8:{}", what.substr(what.find(']') + 1));
@@ -165,8 +156,7 @@ std::string to_text(const ManifestCase& listed) {
 Tensor read_tensor(const fs::path& path, const ManifestTensor& listed) {
   InputFile file(path);
   const std::uint64_t offset = listed.offset.value_or(0),
-                      needed = element_count({element_count(listed.shape),
-                                              static_cast<Index>(info(listed.type).bytes)});
+                      needed = checked_bytes(listed.type, listed.shape);
   if (listed.offset ? offset + needed > file.size() : needed != file.size()) {
     throw InputError("it has {} bytes; tensor '{}', {} {}, needs {} from byte {}", file.size(),
                      listed.name, info(listed.type).name, to_string(listed.shape), needed, offset);
@@ -183,7 +173,7 @@ Manifest read_manifest(const fs::path& path) {
   InputFile file(path);
   if (file.size() > kMaxManifestBytes)
     throw InputError("it has {} bytes; the limit is {}", file.size(), kMaxManifestBytes);
-  const Json all = parse_strictly(file.start(file.size()));
+  const Json all = parse_json(file.start(file.size()));
   const auto version = field(all, "format_version", is_size, "a whole number").get<Index>();
   if (version < 1 || version > kFormatVersion) {
     throw InputError("its format_version is {}; this mambacheck reads up to {}", version,
@@ -224,8 +214,8 @@ Archive read_case(const fs::path& folder, const ManifestCase& listed) {
   }
   double bytes = 0;  // tensors may overlap, so the files' sizes do not limit this
   for (const ManifestTensor& tensor : listed.tensors)
-    bytes += 1.0 * element_count(tensor.shape) * info(tensor.type).bytes;
-  reference::require_memory(bytes, "reading it");
+    bytes += checked_bytes(tensor.type, tensor.shape);
+  require_memory(bytes, "reading it");
   Archive archive{{}, listed.metadata};
   for (const ManifestTensor& tensor : listed.tensors) {
     archive.tensors.emplace(tensor.name, blaming(tensor.file, [&] {

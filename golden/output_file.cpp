@@ -45,7 +45,8 @@ void require_free(const std::filesystem::path& path, bool force) {
   });
 }
 
-OutputFile::OutputFile(std::filesystem::path path, bool force) : path_(std::move(path)) {
+OutputFile::OutputFile(std::filesystem::path path, bool force)
+    : path_(std::move(path)), force_(force) {
   if (path_.empty()) throw InputError("the name of the file to write is empty");
   if (path_.extension() == ".npz" || path_.extension() == ".npy")
     throw InputError("{}: this command writes safetensors; give a name to match", path_.string());
@@ -54,6 +55,7 @@ OutputFile::OutputFile(std::filesystem::path path, bool force) : path_(std::move
 }
 
 void OutputFile::write(Archive archive) const {
+  require_free(path_, force_);  // the work may have taken hours
   blaming(path_.string(), [&] { write_safetensors(path_, signed_copy(std::move(archive))); });
 }
 

@@ -19,6 +19,7 @@ class OutputFile {
 
  private:
   std::filesystem::path path_;
+  bool force_;
 };
 
 }  // namespace mambacheck

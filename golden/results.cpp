@@ -2,9 +2,9 @@
 
 #include <set>
 
+#include "core/input_file.hpp"
 #include "core/profiles/in_out.hpp"
 #include "golden/formats/archive.hpp"
-#include "golden/formats/input_file.hpp"
 #include "golden/formats/npy.hpp"
 
 namespace mambacheck {

@@ -68,22 +68,14 @@ class SetWriter::Lock {
 
 SetWriter::SetWriter(fs::path folder, Container container, const std::set<std::string>& names,
                      bool force)
-    : folder_(std::move(folder)), draft_(folder_ / kDraftFolder), container_(container) {
+    : folder_(std::move(folder)),
+      draft_(folder_ / kDraftFolder),
+      container_(container),
+      guarded_(force ? std::set<std::string>() : names) {
   make_folder(folder_);
   lock_ = std::make_unique<Lock>(folder_);
   read_earlier_set(force);
-  for (const std::string& name : force ? std::set<std::string>() : names) {
-    if (container == Container::safetensors) {
-      require_replaceable(name + kSingleFile);
-    } else if (!fs::is_directory(folder_ / name)) {
-      require_replaceable(name);
-    } else {
-      for (const fs::directory_entry& entry : fs::directory_iterator(folder_ / name)) {
-        if (entry.path().extension() == (container == Container::npy ? ".npy" : ".bin"))
-          require_replaceable((name / entry.path().filename()).string());
-      }
-    }
-  }
+  require_room();
   fs::remove_all(draft_);
   make_folder(draft_);
 }
@@ -105,6 +97,21 @@ void SetWriter::read_earlier_set(bool force) {
     }
   } catch (const InputError& error) {
     if (!force) throw InputError("{}: {}; --force replaces it", path.string(), error.what());
+  }
+}
+
+void SetWriter::require_room() const {
+  for (const std::string& name : guarded_) {
+    if (container_ == Container::safetensors) {
+      require_replaceable(name + kSingleFile);
+    } else if (!fs::is_directory(folder_ / name)) {
+      require_replaceable(name);
+    } else {
+      for (const fs::directory_entry& entry : fs::directory_iterator(folder_ / name)) {
+        if (entry.path().extension() == (container_ == Container::npy ? ".npy" : ".bin"))
+          require_replaceable((name / entry.path().filename()).string());
+      }
+    }
   }
 }
 
@@ -148,14 +155,9 @@ void SetWriter::add(const std::string& name, const Golden& golden) {
 
 Index SetWriter::commit() {
   if (added_.empty()) return std::ssize(earlier_);
-  committing_ = true;
+  require_room();               // again, as the work may have taken hours
   std::vector<fs::path> stale;  // unchanged files that a replaced case no longer has
   for (const auto& [name, listed] : added_) {
-    for (const auto& item : listed.sha256) {
-      const fs::path path = folder_ / item.first;
-      make_folder(path.parent_path());
-      fs::rename(draft_ / item.first, path);
-    }
     for (const auto& [file, hash] : earlier_[name].sha256) {
       if (!listed.sha256.contains(file) && fs::is_regular_file(folder_ / file) &&
           sha256_of(folder_ / file) == hash)
@@ -166,7 +168,17 @@ Index SetWriter::commit() {
   Manifest manifest;
   for (const auto& item : earlier_) manifest.cases.push_back(item.second);
   const fs::path path = folder_ / kManifestName;
-  blaming(path.string(), [&] { write_manifest(path, manifest); });
+  blaming(path.string(), [&] { write_manifest(draft_ / kManifestName, manifest); });
+  std::vector<std::string> files;
+  for (const auto& [name, listed] : added_) {
+    for (const auto& item : listed.sha256) files.push_back(item.first);
+  }
+  for (const std::string& file : files) make_folder((folder_ / file).parent_path());
+
+  // Nothing is replaced until all that needs space has been written.
+  committing_ = true;
+  for (const std::string& file : files) fs::rename(draft_ / file, folder_ / file);
+  fs::rename(draft_ / kManifestName, path);
   committing_ = false;
   for (const fs::path& file : stale) {
     fs::remove(file);

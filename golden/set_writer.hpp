@@ -30,10 +30,12 @@ class SetWriter {
  private:
   class Lock;
   void read_earlier_set(bool force);
+  void require_room() const;
   void require_replaceable(const std::string& file) const;
 
   std::filesystem::path folder_, draft_;
   Container container_;
+  std::set<std::string> guarded_;  // the cases that must replace nothing of the user's
   std::unique_ptr<Lock> lock_;
   std::map<std::string, ManifestCase> earlier_, added_;
   Metadata earlier_hashes_;

@@ -31,8 +31,10 @@ void add_set(const fs::path& path, std::vector<Source>& sources) {
 void add_folder(const fs::path& folder, std::vector<Source>& sources) {
   if (fs::exists(folder / kManifestName)) return add_set(folder / kManifestName, sources);
   if (fs::exists(folder / kDraftFolder)) {
-    throw InputError("{}: `golden write` has not finished here, so this set is not whole",
-                     folder.string());
+    throw InputError(
+        "{}: `golden write` has not finished here, so this set is not whole; run it again, or "
+        "remove {}",
+        folder.string(), kDraftFolder);
   }
   std::vector<fs::path> entries(fs::directory_iterator(folder), {});
   std::ranges::sort(entries);

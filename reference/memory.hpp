@@ -1,9 +1,8 @@
-// Refuses work that cannot fit in this machine, before the kernel has to kill it.
+// What a case weighs, for require_memory().
 #pragma once
 
-#include <string_view>
-
 #include "core/case.hpp"
+#include "core/limits.hpp"
 
 namespace mambacheck::reference {
 
@@ -11,7 +10,6 @@ namespace mambacheck::reference {
 double input_count(const Case& problem);
 double result_count(const Case& problem);
 
-// Throws an InputError that names the job.
-void require_memory(double bytes, std::string_view job);
+using mambacheck::require_memory;
 
 }  // namespace mambacheck::reference

@@ -11,6 +11,7 @@
 #include <utility>
 
 #include "core/error.hpp"
+#include "core/limits.hpp"
 #include "core/parallel.hpp"
 #include "core/text.hpp"
 #include "reports/terminal.hpp"
@@ -23,7 +24,6 @@ using Json = nlohmann::ordered_json;
 
 constexpr std::string_view kFormat = "mambacheck-report";
 constexpr int kReportVersion = 1;
-constexpr int kDeepest = 32;
 
 // JSON has no infinity.
 double bounded(double ratio) {
@@ -210,7 +210,8 @@ Report report_of(Json all) {
   if (optional_field<std::string>(all, "format") != kFormat)
     throw InputError("this is not a report that --json wrote");
   if (const Json& version = all.at("format_version"); version != kReportVersion)
-    throw InputError("its format_version is {}, which needs a newer mambacheck", dumped(version));
+    throw InputError("its format_version is {}, not {}; is it from a newer mambacheck?",
+                     dumped(version), kReportVersion);
   const Json records = std::exchange(all.at("records"), {});
   all.erase("records");
   Report report = report_of_head(all);
@@ -230,21 +231,6 @@ Report report_of(Json all) {
   for (const Json& each : list_at(all, "regressions"))
     report.regressions.push_back({each.at("id"), each.at("text")});
   return report;
-}
-
-// The library copies and prints by recursion.
-void require_shallow(std::string_view text) {
-  int depth = 0;
-  bool quoted = false;
-  for (std::size_t i = 0; i < text.size(); ++i) {
-    const char c = text[i];
-    if (c == '\\') ++i;
-    if (c == '"') quoted = !quoted;
-    if (quoted) continue;
-    if (c == ']' || c == '}') --depth;
-    if ((c == '[' || c == '{') && ++depth > kDeepest)
-      throw InputError("this is nested too deeply for a report");
-  }
 }
 
 }  // namespace
@@ -315,7 +301,7 @@ std::string render_json(const Report& report) {
 }
 
 Report parse_report(std::string_view text) {
-  require_shallow(text);
+  require_tame_json(text);
   try {
     return report_of(Json::parse(text));
   } catch (const Json::exception& error) {

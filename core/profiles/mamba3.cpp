@@ -150,7 +150,7 @@ Sizes fit(Op op, Sizes s) {
   if (op == MC_SCAN) {
     s.shared_angles = s.shared_angles && s.H > 1;
   } else {
-    if (s.d == 0) s.d = std::max<Index>(s.H * s.P / 2, 1);
+    if (s.d == 0) s.d = std::max<Index>(element_count({s.H, s.P}) / 2, 1);
     if (s.S != s.N / 2) s.S = s.N / 4;
     s.gate = s.shared_angles = true;
   }

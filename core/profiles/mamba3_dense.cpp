@@ -1,6 +1,7 @@
 #include "core/profiles/mamba3_dense.hpp"
 
 #include "core/error.hpp"
+#include "core/limits.hpp"
 
 namespace mambacheck {
 namespace {
@@ -11,7 +12,7 @@ Sizes fit(Op op, Sizes s) {
   s = restricted_to(kMamba3Traits, op, s);
   s.G = s.H;
   s.S = s.N / 2;
-  s.d = op == MC_LAYER ? s.H * s.P : 0;
+  s.d = op == MC_LAYER ? element_count({s.H, s.P}) : 0;
   s.mimo = s.gate = s.skip = s.output_norm = s.shared_angles = false;
   return s;
 }
@@ -43,7 +44,7 @@ Sizes measure(Op op, Tensors& t, Index /*groups*/) {
       throw InputError("tensor '{}' has shape {}; expected [n, H, N, P] = {}", given,
                        to_string(t.at(given).shape()), to_string(state_shape));
     }
-    t.try_emplace(other, DType::f32, state_shape);
+    add_zeros_if_absent(t, other, state_shape);
   }
   return fit(op, s);
 }

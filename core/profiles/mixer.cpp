@@ -4,6 +4,7 @@
 
 #include "core/case.hpp"
 #include "core/error.hpp"
+#include "core/limits.hpp"
 
 namespace mambacheck {
 namespace {
@@ -51,7 +52,7 @@ void complete_states(Tensors& t, Sizes& s, const Profile& profile) {
   s.resumed =
       std::ranges::any_of(states, [&](const TensorSpec& spec) { return t.contains(spec.name); });
   if (!s.resumed) return;
-  for (const TensorSpec& spec : states) t.try_emplace(spec.name, DType::f32, spec.shape());
+  for (const TensorSpec& spec : states) add_zeros_if_absent(t, spec.name, spec.shape());
 }
 
 Layout mixer_layout(const Sizes& s, Axis inner, const std::vector<Block>& projected,

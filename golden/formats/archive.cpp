@@ -5,7 +5,8 @@
 #include <algorithm>
 #include <memory>
 
-#include "golden/formats/input_file.hpp"
+#include "core/input_file.hpp"
+#include "core/limits.hpp"
 #include "golden/formats/npy.hpp"
 
 namespace mambacheck {
@@ -69,6 +70,7 @@ class Zip {
   }
 
   [[nodiscard]] const std::string& name() const { return name_; }
+  [[nodiscard]] std::uint64_t inflated_bytes() const { return member_.uncompressed_size; }
 
   NpyArray read_array(std::uint64_t zip_bytes) {
     if (member_.compression_method != 0 && member_.compression_method != Z_DEFLATED)
@@ -107,10 +109,16 @@ class Zip {
 };
 
 Archive read_npz(const fs::path& path, std::uint64_t bytes) {
+  double inflated = 0;
+  for (Zip zip(path); zip.next();) {
+    if (zip.name().ends_with("/data.pkl")) refuse_torch(false);
+    if (zip.name().ends_with(".npy")) inflated += zip.inflated_bytes();
+  }
+  require_memory(inflated, "unpacking it");
+
   Archive archive;
   bool pickled = false;
   for (Zip zip(path); zip.next();) {
-    if (zip.name().ends_with("/data.pkl")) refuse_torch(false);
     if (!zip.name().ends_with(".npy")) continue;
     const std::string name = zip.name().substr(0, zip.name().size() - 4);
     blaming(fmt::format("tensor '{}'", name), [&] {
@@ -126,11 +134,17 @@ Archive read_npz(const fs::path& path, std::uint64_t bytes) {
 }
 
 Archive read_npy_folder(const fs::path& folder) {
+  const std::vector<fs::path> files = files_with(folder, ".npy");
+  double bytes = 0;
+  for (const fs::path& file : files)
+    bytes += blaming(file.filename().string(), [&] { return InputFile(file).size(); });
+  require_memory(bytes, "reading it");
+
   Archive archive;
-  for (const fs::path& file : files_with(folder, ".npy")) {
+  for (const fs::path& file : files) {
     blaming(file.filename().string(), [&] {
       NpyArray array = read_npy(file);
-      if (array.pickled && files_with(folder, ".npy").size() == 1) refuse_numpy("t.item()");
+      if (array.pickled && files.size() == 1) refuse_numpy("t.item()");
       add(archive, file.stem().string(), std::move(array));
     });
   }

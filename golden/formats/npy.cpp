@@ -7,9 +7,9 @@
 #include <cstring>
 
 #include "core/error.hpp"
+#include "core/input_file.hpp"
+#include "core/limits.hpp"
 #include "core/text.hpp"
-#include "golden/formats/input_file.hpp"
-#include "reference/memory.hpp"
 
 namespace mambacheck {
 namespace {
@@ -128,20 +128,20 @@ NpyArray read_npy(const ReadBytes& read, std::uint64_t file_bytes) {
   const bool big_endian = code.starts_with('>');
   code.remove_prefix(std::min(code.find_first_not_of("<>|="), code.size()));
   const auto* known = std::ranges::find(kCodes, code, [](const auto& item) { return item.first; });
-  if (known == kCodes.end()) {
+  const DType type = known == kCodes.end() ? DType::other : known->second;
+  const Index needed = checked_bytes(type, shape);
+  if (type == DType::other) {
     const bool text = shape.empty() && (code.starts_with('U') || code.starts_with('S'));
-    return {Tensor(DType::other, shape), text ? read_text(read, code, big_endian) : std::nullopt,
+    return {Tensor(type, shape), text ? read_text(read, code, big_endian) : std::nullopt,
             code.starts_with('O')};
   }
 
-  const DType type = known->second;
-  const Index needed = element_count({element_count(shape), static_cast<Index>(info(type).bytes)});
   const std::uint64_t left = file_bytes - start.size() - length_bytes - header_bytes;
   if (static_cast<std::uint64_t>(needed) != left) {
     throw InputError("it has {} bytes of data; expected {} for {} {}", left, needed,
                      info(type).name, to_string(shape));
   }
-  reference::require_memory(2.0 * needed, "reading it");
+  require_memory((order.starts_with("True") ? 2.0 : 1.0) * needed, "reading it");
   NpyArray array{Tensor(type, shape), {}};
   read(array.tensor.bytes());
   if (big_endian) reverse_each(array.tensor.bytes(), info(type).bytes);

@@ -91,7 +91,7 @@ def entry(shape, offsets):
         (container({"V": 3}), "tensor 'V': 'dtype' must be a string"),
         (container({"V": entry([-1], [0, 4])}, b"1234"), "non-negative integers"),
         (container({"V": entry([2], [0, 8])}, b"1234"), "cut short"),
-        (container({"V": entry([2**40, 2**40], [0, 4])}, b"1234"), "it has 4 bytes; expected"),
+        (container({"V": entry([2**40, 2**40], [0, 4])}, b"1234"), "the limit is 2^33 elements"),
         (container({"V": entry([1], [0, 4]), "K": entry([1], [0, 4])}, b"1234"), "overlaps"),
         (container({"__metadata__": {"op": 3}}), "metadata 'op' must be a string"),
     ],

@@ -304,7 +304,7 @@ def tensor_v(listed):
         (lambda m: tensor_v(m).update(file="/V.bin"), "below the manifest's folder", False),
         (lambda m: tensor_v(m).update(dtype="float32"), "expected F64, F32", False),
         (lambda m: tensor_v(m).update(shape=[-1]), "non-negative integers", False),
-        (lambda m: tensor_v(m).update(shape=[2**40, 2**40]), "GB of memory", True),
+        (lambda m: tensor_v(m).update(shape=[2**40, 2**40]), "the limit is 2^33 elements", True),
         (lambda m: tensor_v(m).update(offset=2**63 - 1), "needs", True),
     ],
 )

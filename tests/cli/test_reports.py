@@ -157,7 +157,7 @@ def test_a_baseline_may_come_through_a_pipe():
         (lambda text: text[: len(text) // 2], "not a whole report"),
         (lambda text: text.replace('"tokens":4', '"tokens":0'), "sizes that it states"),
         (lambda text: "[1]", "not a report"),
-        (lambda text: "[" * 100_000, "nested too deeply"),
+        (lambda text: "[" * 100_000, "nested more than 32 deep"),
         (lambda text: text.replace('"format_version": 1', '"format_version": 2'), "newer"),
         (lambda text: text.replace('"pass": 1', '"pass": 2'), "does not agree"),
         (lambda text: text.replace('"verdict":"pass"', '"verdict":7'), "not a whole report"),

@@ -140,7 +140,7 @@ def described(shape):
         (npy("{'descr': '<f4'}"), "has no 'shape'"),
         (npy(described("(-1,)")), "a bad size"),
         (npy(described("(2,)"), b"1234"), "it has 4 bytes of data; expected 8"),
-        (npy(described((2**40, 2**40)), b"1234"), "it has 4 bytes of data"),
+        (npy(described((2**40, 2**40)), b"1234"), "the limit is 2^33 elements"),
     ],
 )
 def test_a_broken_array(tmp_path, content, expected):

@@ -16,6 +16,7 @@ class InputFile {
   explicit InputFile(const std::filesystem::path& path) {
     std::error_code error;
     size_ = std::filesystem::file_size(path, error);
+    if (error == std::errc::not_supported) throw InputError("it is no regular file");
     if (error) throw InputError("{}", error.message());
     stream_.open(path, std::ios::binary);
     if (!stream_) throw InputError("{}", std::strerror(errno));
