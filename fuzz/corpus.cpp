@@ -5,6 +5,8 @@
 
 #include "core/atomic_file.hpp"
 #include "core/hash.hpp"
+#include "core/input_file.hpp"
+#include "core/limits.hpp"
 
 namespace mambacheck {
 namespace {
@@ -46,8 +48,6 @@ std::vector<PlannedCase> read_file(const fs::path& path) {
 
 std::vector<PlannedCase> built_in_corpus() {
   return parse(
-#include "core/input_file.hpp"
-#include "core/limits.hpp"
 #include "corpus.json.inc"
   );
 }

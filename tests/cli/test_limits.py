@@ -9,9 +9,10 @@ import zipfile
 import model
 import numpy as np
 import pytest
-from conftest import BUILD, ROOT, SANITIZED, mambacheck
+from conftest import BUILD, ROOT, mambacheck
 
 CAP = 500_000_000
+SANITIZED = b"__asan_init" in (BUILD / "bin/mambacheck").read_bytes()
 
 
 def refusal(*arguments):
@@ -34,11 +35,11 @@ def sparse(path, start, size):
     return path
 
 
-def of_zeros(path, shapes, dtype="F32", **metadata):
+def of_zeros(path, shapes, /, **metadata):
     header, end = {"__metadata__": metadata}, 0
     for name, shape in shapes.items():
         size = 4 * int(np.prod(shape, dtype=object))
-        header[name] = {"dtype": dtype, "shape": shape, "data_offsets": [end, end + size]}
+        header[name] = {"dtype": "F32", "shape": shape, "data_offsets": [end, end + size]}
         end += size
     return with_header(path, json.dumps(header).encode(), end)
 
@@ -58,7 +59,7 @@ def test_headers(tmp_path):
     assert "the limit is 100000000" in refusal("verify", file)
     assert "nested more than 32" in refusal("verify", with_header(file, b'{"a":' + b"[" * 10**6))
     assert "its JSON needs" in refusal("verify", with_header(file, b'{"a":[' + b"0," * 6 * 10**6))
-    sparse(tmp_path / "arrays/V.npy", b"\x93NUMPY\2\0" + struct.pack("<I", 10**9), 10**9)
+    sparse(tmp_path / "arrays/V.npy", b"\x93NUMPY\2\0" + struct.pack("<I", 10**8), 10**8)
     assert "the limit is 1048576" in refusal("verify", tmp_path / "arrays")
     assert "the limit is 100000000" in refusal("verify", sparse(tmp_path / "m.json", b"{", 10**9))
     assert "the limit is 16 MiB" in refusal("replay", "cpu", tmp_path / "m.json")

@@ -63,6 +63,20 @@ def test_bf16_as_it_is_and_widened(save, tmp_path):
     assert verdict(save({n: v.astype(np.float32) for n, v in narrow.items()}, metadata)) == clean
 
 
+@pytest.mark.parametrize("framework", ["torch", "flax"])
+def test_what_a_framework_saves_with_no_metadata(save, tmp_path, framework):
+    saver = pytest.importorskip(f"safetensors.{framework}")
+    narrow = ports.Port({}, "bf16").record(ports.inputs(np.random.default_rng(0), "scan", 2))
+    flags = ["--profile", "mamba3", "--precision", "bf16"]
+    file = save(narrow, None)
+    extras = {"mask": np.ones(3, bool), "steps": np.array(3, np.int16), "empty": np.ones((0, 2))}
+    tensors = saver.load_file(save(narrow | extras, None, "all.safetensors"))
+    saver.save_file(tensors, tmp_path / "theirs.safetensors")
+    lines = verdict(tmp_path / "theirs.safetensors", *flags).splitlines()
+    lines.remove(next(line for line in lines if "not judged: empty, mask, steps" in line))
+    assert lines == verdict(file, *flags).splitlines()
+
+
 def test_extra_arrays_are_named_and_left_alone(tmp_path, recording):
     extras = {"mask": np.ones(3, bool), "config": {"d": 3}, "names": np.array(["a", "b"])}
     extras["table"] = np.zeros(2, [("shape", "f4"), ("descr", "i4")])
@@ -91,10 +105,15 @@ def test_weights_with_the_names_of_a_whole_model(save):
     assert "it has both 'D' and" in mambacheck("verify", both, *flags, status=2)
 
 
+def torch_save(file, tensors):
+    torch = pytest.importorskip("torch")
+    torch.save({name: torch.tensor(value) for name, value in tensors.items()} | {"step": 3}, file)
+
+
 @pytest.mark.parametrize(
     "write",
-    [lambda file, t: pickle.dump(t, file), np.save, np.savez],
-    ids=["pickle", "npy of a dict", "npz of a dict"],
+    [lambda file, t: pickle.dump(t, file), np.save, np.savez, torch_save],
+    ids=["pickle", "npy of a dict", "npz of a dict", "torch"],
 )
 def test_a_pickle_is_refused_with_a_line_that_converts_it(tmp_path, recording, write):
     with (tmp_path / "saved").open("wb") as file:
@@ -105,12 +124,6 @@ def test_a_pickle_is_refused_with_a_line_that_converts_it(tmp_path, recording, w
         [sys.executable, *shlex.split(line[1]), "saved", line[2]], cwd=tmp_path, check=True
     )
     assert "1 passed" in verdict(tmp_path / line[2], *FLAGS)
-
-
-def test_what_torch_saves_is_refused(tmp_path):
-    with zipfile.ZipFile(tmp_path / "case.pt", "w") as archive:
-        archive.writestr("case/data.pkl", pickle.dumps({}))
-    assert "torch.load" in mambacheck("verify", tmp_path / "case.pt", status=2)
 
 
 def test_a_safetensors_file_that_starts_like_a_pickle_is_read(save):
