@@ -1,7 +1,9 @@
 add_library(mambacheck_cuda SHARED
   backend.cpp context.cpp pending.cpp scan.cpp final_taps.cu
   fused/link.cu fused/plan.cu
-  layer/elementwise.cu layer/layer.cpp layer/matmul.cpp
+  layer/convolution.cu layer/elementwise.cu layer/grouped_norm.cu layer/layer.cpp layer/matmul.cpp
+  layer/selective.cpp
+  mamba1/prefill.cu mamba1/scan.cpp mamba1/step.cu
   staged/chunked.cu staged/recurrent.cu staged/staged.cu staged/turn_keys.cu
   step/deferred.cu step/step.cu)
 target_link_libraries(mambacheck_cuda PRIVATE mc_impl_common CUDA::cudart_static CUDA::cublasLt)

@@ -6,6 +6,8 @@
 #include "common/bind.hpp"
 #include "cuda/context.hpp"
 #include "cuda/layer/layer.hpp"
+#include "cuda/layer/selective.hpp"
+#include "cuda/mamba1/scan.hpp"
 #include "cuda/scan.hpp"
 
 namespace mambacheck::impl::cuda {
@@ -37,19 +39,14 @@ void declare(mc_contract& contract, Type operand) {
   contract.sum_window = 0;
 }
 
-AnyScan bind_served_scan(const mc_call& call) {
-  const AnyScan scan = bind_any_scan(call, kDLCUDA);
-  if (scan.selection.generation == Generation::mamba1) {
-    throw Refusal(MC_UNSUPPORTED, "no kernel for the profile 'mamba1'");
-  }
-  return scan;
-}
-
 mc_status supports(void* /*context*/, const mc_call* call, mc_traits* traits, mc_message* why) {
   return guarded(why, [&] {
     const Type operand = operand_type(call->precision);
-    bind_pending(*call,
-                 call->op == MC_LAYER ? bind_layer(*call, kDLCUDA).scan : bind_served_scan(*call));
+    if (call->op == MC_LAYER) {
+      bind_pending(*call, bind_any_layer(*call, kDLCUDA).scan);
+    } else {
+      bind_pending(*call, bind_any_scan(*call, kDLCUDA));
+    }
     if (traits != nullptr) declare(traits->contract, operand);
   });
 }
@@ -59,11 +56,19 @@ mc_status run(void* /*context*/, const mc_call* call, mc_message* why) {
     Context context(static_cast<cudaStream_t>(call->stream), operand_type(call->precision));
     require_data(*call);
     if (call->op == MC_LAYER) {
-      const Layer layer = bind_layer(*call, kDLCUDA);
-      run_layer(layer, call->path, bind_pending(*call, layer.scan), context);
+      const AnyLayer layer = bind_any_layer(*call, kDLCUDA);
+      const Pending pending = bind_pending(*call, layer.scan);
+      if (layer.selection.generation != Generation::mamba3) {
+        return run_selective_layer(layer, call->path, context);
+      }
+      run_layer(layer, call->path, pending, context);
     } else {
-      const AnyScan scan = bind_served_scan(*call);
-      run_scan(scan, call->path, bind_pending(*call, scan), context);
+      const AnyScan scan = bind_any_scan(*call, kDLCUDA);
+      const Pending pending = bind_pending(*call, scan);
+      if (scan.selection.generation == Generation::mamba1) {
+        return mamba1::run_scan(scan, call->path, context);
+      }
+      run_scan(scan, call->path, pending, context);
     }
   });
 }
