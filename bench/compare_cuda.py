@@ -1,7 +1,8 @@
 """Times the CUDA kernels beside the authors' on the same tensors, and prints Markdown tables.
 
-The floor is the time to move each input and output once. Errors are relative L2 distances from an
-f64 result, over the last sequence. Without mamba_ssm, the authors' columns stay empty.
+The floor is the time to move each input and output once, or in Mamba-1 that of its exponentials if
+it is longer. Errors are relative L2 distances from an f64 result, over the last sequence. Without
+mamba_ssm, the authors' columns stay empty.
 """
 
 import argparse
@@ -26,6 +27,13 @@ COLUMNS = (
 )
 
 
+def exponentials_ms(w: Workload) -> float:
+    """The least time for Mamba-1's decays: one for each token and entry of the state."""
+    gpu = torch.cuda.get_device_properties()
+    per_ms = 16 * gpu.multi_processor_count * gpu.clock_rate  # which is the highest, in kHz
+    return w.b * w.T * w.H * w.P * w.N / per_ms if w.profile == "mamba1" else 0
+
+
 def measure(plugin: Plugin, w: Workload, bytes_per_ms: float) -> dict[str, str]:
     inputs, outputs = make_tensors(w)
     ours = plugin.bind(inputs, outputs, profile=w.profile, op=w.op, path=w.path, precision=w.dtype)
@@ -41,7 +49,8 @@ def measure(plugin: Plugin, w: Workload, bytes_per_ms: float) -> dict[str, str]:
     ours_ms = timing.device_ms(ours)
     row |= {"ours, ms": f"{ours_ms:.4g}", "host, us": f"{timing.host_us(ours):.0f}"}
     if w.op == "scan" and not w.deferred:
-        row["floor / ours"] = f"{least_bytes(inputs, outputs) / bytes_per_ms / ours_ms:.0%}"
+        floor_ms = max(least_bytes(inputs, outputs) / bytes_per_ms, exponentials_ms(w))
+        row["floor / ours"] = f"{floor_ms / ours_ms:.0%}"
     if theirs is not None:
         theirs_ms = timing.device_ms(theirs)
         row |= {"authors, ms": f"{theirs_ms:.4g}", "ratio": f"{theirs_ms / ours_ms:.2f}"}

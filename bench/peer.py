@@ -1,4 +1,4 @@
-"""The authors' Triton kernels for Mamba-3 SISO and Mamba-2, from an installed mamba_ssm."""
+"""The authors' Triton kernels for Mamba-3 SISO, Mamba-2 and Mamba-1's step, from mamba_ssm."""
 
 from collections.abc import Callable
 from importlib import import_module
@@ -40,14 +40,24 @@ def pin_configurations() -> None:
 
 def serves(w: Workload) -> bool:
     usual = w.op == "scan" and w.R == 1 and w.dtype == torch.bfloat16 and w.path != "recurrent"
-    return usual and w.profile in ("mamba3", "mamba2")
+    return usual and (w.profile != "mamba1" or w.path == "step")
 
 
 def bind(w: Workload, inputs: Tensors) -> Callable[[], Tensors]:
     """Returns a function that makes their call, and gives its output."""
     if w.profile == "mamba3":
         return bind_mamba3(w, inputs)
+    if w.profile == "mamba1":
+        return bind_mamba1_step(inputs)
     return bind_mamba2_step(w, inputs) if w.path == "step" else bind_mamba2(w, inputs)
+
+
+def bind_mamba1_step(inputs: Tensors) -> Callable[[], Tensors]:
+    step = lookup("selective_state_update", "selective_state_update")
+    state = inputs["initial_state"].clone()
+    u, delta, z, keys, queries = (inputs[name][..., 0] for name in ("u", "delta", "z", "B", "C"))
+    tensors = (u, delta, inputs["A"], keys, queries, inputs["D"], z, inputs["delta_bias"])
+    return lambda: {"out": step(state, *tensors, dt_softplus=True)[..., None]}
 
 
 def bind_mamba2(w: Workload, inputs: Tensors) -> Callable[[], Tensors]:

@@ -110,12 +110,36 @@ def mamba2_output(inputs: Tensors) -> torch.Tensor:
     return ((y + skip[..., None] * x) * silu(z)).transpose(0, 1)
 
 
+def mamba1_output(inputs: Tensors, chunk: int = 1024) -> torch.Tensor:
+    """[E,T]. Within a chunk, each token takes in twice as many earlier ones at every round."""
+    u, z, raw, keys, queries = (
+        inputs[name][-1, :, last_sequence(inputs)].double()
+        for name in ("u", "z", "delta", "B", "C")
+    )
+    rate = inputs["A"].double()[..., None]
+    dt = softplus(raw + inputs["delta_bias"][:, None])
+    state = inputs["initial_state"][-1, ..., None] if "initial_state" in inputs else 0 * rate
+    outputs = []
+    for step, x, b, c in zip(*(t.split(chunk, -1) for t in (dt, u, keys, queries)), strict=True):
+        decay, h = (rate * step[:, None]).exp(), (step * x)[:, None] * b
+        for span in (2**k for k in range((x.shape[-1] - 1).bit_length())):
+            h[..., span:] += decay[..., span:] * h[..., :-span]
+            decay[..., span:] = decay[..., span:] * decay[..., :-span]
+        h += decay * state
+        outputs.append((h * c).sum(1))
+        state = h[..., -1:]
+    return (torch.cat(outputs, -1) + inputs["D"][:, None] * u) * silu(z)
+
+
 OUTPUTS: dict[str, Callable[[Tensors], torch.Tensor]] = {
     "mamba3": scan_output,
     "mamba2": mamba2_output,
+    "mamba1": mamba1_output,
 }
 
 
 def relative_error(out: torch.Tensor, truth: torch.Tensor, inputs: Tensors) -> float:
     """In the L2 norm."""
-    return float((out[-1, last_sequence(inputs)].double() - truth).norm() / truth.norm())
+    tokens = last_sequence(inputs)
+    last = out[-1, :, tokens] if "u" in inputs else out[-1, tokens]
+    return float((last.double() - truth).norm() / truth.norm())

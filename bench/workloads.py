@@ -2,11 +2,13 @@
 
 import math
 from dataclasses import dataclass, fields, replace
+from typing import Any
 
 import torch
 from plugin import Tensors
 
 STATES = ("Angle", "SSM", "K", "V")
+TAPS = 4  # of the convolution
 CYCLE = 8  # of deferred steps
 
 
@@ -30,6 +32,9 @@ class Workload:
     resumed: bool = False
     deferred: bool = False  # steps keep their writes pending
     packed: str = ""  # "equal" or "ragged": the b sequences share one row
+    channels_last: bool = (
+        False  # Mamba-1's scan gets views, as from a layer. It has H * P channels.
+    )
 
     def __str__(self) -> str:
         changes = [
@@ -51,7 +56,16 @@ class Workload:
 USUAL = Workload(8, 2048)
 STEP = Workload(128, 1, path="step")
 MAMBA2 = replace(USUAL, profile="mamba2")
+MAMBA1 = replace(USUAL, profile="mamba1", N=16)
+MAMBA1_STEP = replace(STEP, profile="mamba1", N=16)
 SIZES = ((8, 2048), (32, 2048), (128, 512), (1, 512), (1, 2048), (1, 16384))
+MIXER_CALLS: tuple[dict[str, Any], ...] = (
+    {},
+    {"b": 1},
+    {"dtype": torch.float32},
+    {"b": 1, "T": 1, "path": "step"},
+    {"b": 128, "T": 1, "path": "step"},
+)
 GROUPS = {
     "prefill": [Workload(b, T) for b, T in SIZES],
     "step": [replace(STEP, b=b, R=R) for R in (1, 4) for b in (128, 512)],
@@ -102,6 +116,23 @@ GROUPS = {
         replace(MAMBA2, path="recurrent", dtype=torch.float32),
     ],
     "mamba2-step": [replace(STEP, profile="mamba2", b=b) for b in (128, 512)],
+    "mamba1": [
+        *(replace(MAMBA1, b=b, T=T) for b, T in SIZES),
+        replace(MAMBA1, channels_last=True),
+        replace(MAMBA1, b=1, T=16384, channels_last=True),
+        replace(MAMBA1, b=3),
+        *(replace(MAMBA1, H=H) for H in (24, 80)),
+        replace(MAMBA1, T=2345, H=1, P=2001),
+        replace(MAMBA1, N=64),
+        replace(MAMBA1, packed="ragged"),
+        replace(MAMBA1, dtype=torch.float16),
+        replace(MAMBA1, dtype=torch.float32),
+        replace(MAMBA1, b=1, path="recurrent"),
+    ],
+    "mamba1-step": [replace(MAMBA1_STEP, b=b) for b in (1, 128, 512)],
+    "mixers": [
+        replace(w, op="layer", **changes) for w in (MAMBA1, MAMBA2) for changes in MIXER_CALLS
+    ],
 }
 
 
@@ -114,10 +145,26 @@ def step_sizes(heads: int) -> torch.Tensor:
     return torch.empty(heads, device="cuda").uniform_(math.log(1e-3), math.log(0.1)).exp()
 
 
+def convolved(w: Workload) -> int:
+    """The channels of a layer's convolution."""
+    return w.H * w.P + (2 * w.G * w.N if w.profile == "mamba2" else 0)
+
+
+def mixer_states(w: Workload, initial: bool) -> Tensors:
+    if w.profile == "mamba1":
+        name, shape = "initial_state" if initial else "last_state", [w.H * w.P]
+    else:
+        name, shape = "initial_states" if initial else "final_states", [w.H, w.P]
+    tensors = {name: normal(w.b, *shape, w.N, scale=0.1)}
+    if w.op == "layer":
+        name = "initial_conv" if initial else "final_conv"
+        tensors[name] = normal(w.b, convolved(w), TAPS - 1, dtype=w.dtype)
+    return tensors
+
+
 def states(w: Workload, prefix: str) -> Tensors:
-    if w.profile == "mamba2":
-        name = "initial_states" if prefix == "Input" else "final_states"
-        return {name: normal(w.b, w.H, w.P, w.N, scale=0.1)}
+    if w.profile != "mamba3":
+        return mixer_states(w, prefix == "Input")
     ranks = (w.R,) if w.R > 1 else ()
     tensors = (
         torch.rand(w.b, w.H, w.S, device="cuda") * math.tau,
@@ -185,11 +232,71 @@ def mamba2_scan(w: Workload) -> Tensors:
     }
 
 
+def mamba1_rates(w: Workload) -> torch.Tensor:
+    return torch.arange(1, w.N + 1, device="cuda") * normal(w.H * w.P, w.N, scale=0.1).exp()
+
+
+def mamba1_scan(w: Workload) -> Tensors:
+    def rows(count: int, scale: float = 1) -> torch.Tensor:
+        view = normal(*w.tokens, count, dtype=w.dtype, scale=scale).mT
+        return view if w.channels_last else view.contiguous()
+
+    channels = w.H * w.P
+    return {
+        **{name: rows(w.N) for name in "BC"},
+        **{name: rows(channels) for name in "uz"},
+        "delta": rows(channels, 0.5),
+        "delta_bias": step_sizes(channels).expm1().log(),
+        "A": -mamba1_rates(w),
+        "D": normal(channels),
+    }
+
+
+def linear(w: Workload, rows: int, columns: int) -> torch.Tensor:
+    return normal(rows, columns, dtype=w.dtype, scale=columns**-0.5)
+
+
+def mixer(w: Workload, projected: int) -> Tensors:
+    """What the layers of Mamba-1 and Mamba-2 share."""
+    inner = w.H * w.P
+    return {
+        "input": normal(*w.tokens, inner // 2, dtype=w.dtype),
+        "in_proj.weight": linear(w, projected, inner // 2),
+        "conv1d.weight": linear(w, convolved(w), TAPS)[:, None],
+        "conv1d.bias": normal(convolved(w), dtype=w.dtype, scale=0.2),
+        "out_proj.weight": linear(w, inner // 2, inner),
+    }
+
+
+def mamba1_layer(w: Workload) -> Tensors:
+    channels = w.H * w.P
+    rank = channels // 32
+    return mixer(w, 2 * channels) | {
+        "x_proj.weight": linear(w, rank + 2 * w.N, channels),
+        "dt_proj.weight": linear(w, channels, rank),
+        "dt_proj.bias": step_sizes(channels).expm1().log(),
+        "A_log": mamba1_rates(w).log(),
+        "D": normal(channels),
+    }
+
+
+def mamba2_layer(w: Workload) -> Tensors:
+    return mixer(w, w.H * w.P + convolved(w) + w.H) | {
+        "norm.weight": 1 + normal(w.H * w.P, scale=0.2),
+        "dt_bias": step_sizes(w.H).expm1().log(),
+        "A_log": torch.empty(w.H, device="cuda").uniform_(1, 16).log(),
+        "D": normal(w.H),
+    }
+
+
 # For each profile and operation: what makes the inputs, and the one that `out` is shaped like.
 INPUTS = {
     ("mamba3", "scan"): (mamba3_scan, "V"),
     ("mamba3", "layer"): (mamba3_layer, "input"),
     ("mamba2", "scan"): (mamba2_scan, "x"),
+    ("mamba2", "layer"): (mamba2_layer, "input"),
+    ("mamba1", "scan"): (mamba1_scan, "u"),
+    ("mamba1", "layer"): (mamba1_layer, "input"),
 }
 
 
@@ -204,6 +311,8 @@ def make_tensors(w: Workload) -> tuple[Tensors, Tensors]:
     if w.has_state:
         inputs |= states(w, "Input")
         outputs |= states(w, "Final")
+    if w.profile == "mamba1" and w.path == "step":  # in place, like the authors'
+        outputs["last_state"] = inputs["initial_state"]
     if w.deferred:
         inputs["Input_Pending_State"] = torch.zeros(w.b, w.H, CYCLE, w.N + w.P, device="cuda")
         outputs |= {
