@@ -40,8 +40,6 @@ TEST_P(BuiltInKernels, HoldOnRandomCases) {
   std::string why_not;
   Backend* backend = built_in(std::get<0>(GetParam()), why_not);
   if (backend == nullptr) GTEST_SKIP() << why_not;
-  const Traits offered = std::get<0>(GetParam()) == "cuda" ? kMamba3Traits : 0;
-  if (offered != 0 && (property.needs & ~offered) != 0) GTEST_SKIP() << "it has only Mamba-3";
   for (const Op op : kOps) {
     if (!property.applies_to(op)) continue;
     expect_no_failure(
@@ -50,7 +48,7 @@ TEST_P(BuiltInKernels, HoldOnRandomCases) {
           Oracle oracle;
           return check(property, *backend, recipe, oracle);
         },
-        property.needs | offered);
+        property.needs);
   }
 }
 
