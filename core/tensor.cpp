@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cstring>
 #include <limits>
 #include <stdexcept>
 
@@ -22,6 +23,17 @@ Cut cut_at(const Tensor& tensor, std::size_t axis) {
   for (std::size_t i = 0; i < axis; ++i) cut.outer *= shape[i];
   for (std::size_t i = axis + 1; i < shape.size(); ++i) cut.inner *= shape[i];
   return cut;
+}
+
+template <class Stored>
+std::vector<double> widened(std::span<const std::byte> bytes) {
+  std::vector<double> values(bytes.size() / sizeof(Stored));
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    Stored value;
+    std::memcpy(&value, &bytes[i * sizeof value], sizeof value);
+    values[i] = value;
+  }
+  return values;
 }
 
 }  // namespace
@@ -51,6 +63,8 @@ Tensor::Tensor(DType type, Shape shape, std::span<const double> values)
 double Tensor::at(Index flat) const { return load(type_, &(*bytes_)[flat * info(type_).bytes]); }
 
 std::vector<double> Tensor::values() const {
+  if (type_ == DType::f32) return widened<float>(bytes());
+  if (type_ == DType::f64) return widened<double>(bytes());
   std::vector<double> values(size());
   for (Index i = 0; i < std::ssize(values); ++i) values[i] = at(i);
   return values;

@@ -3,12 +3,15 @@
 #include <algorithm>
 
 #include "core/error.hpp"
+#include "core/parallel.hpp"
 #include "reference/memory.hpp"
 
 namespace mambacheck {
 namespace {
 
 using reference::Math;
+
+constexpr Index kElementsATask = 1 << 16;
 
 // Unlike std::log, it gives the same bits with every C library.
 double natural_log(double x) {
@@ -48,14 +51,21 @@ class Generator {
     const Random source = random_[spec.name];
 
     std::vector<double> all(element_count(shape));
-    Shape at(shape.size());
-    const auto along = [&](std::optional<std::size_t> axis) { return axis ? at[*axis] : 0; };
-    for (Index flat = 0; flat < std::ssize(all); ++flat) {
-      const Index key = regime_.constant ? flat - along(token) * token_stride : flat;
-      all[flat] =
-          element(spec, {flat, along(row), along(token), along(head), along(channel), source[key]});
-      for (std::size_t axis = shape.size(); axis-- > 0 && ++at[axis] == shape[axis];) at[axis] = 0;
-    }
+    const Index count = std::ssize(all);
+    parallel_for((count + kElementsATask - 1) / kElementsATask, [&](Index task) {
+      const Index first = task * kElementsATask;
+      Shape at(shape.size());
+      for (Index axis = std::ssize(shape), rest = first; axis-- > 0; rest /= shape[axis])
+        at[axis] = rest % shape[axis];
+      const auto along = [&](std::optional<std::size_t> axis) { return axis ? at[*axis] : 0; };
+      for (Index flat = first; flat < std::min(first + kElementsATask, count); ++flat) {
+        const Index key = regime_.constant ? flat - along(token) * token_stride : flat;
+        all[flat] = element(
+            spec, {flat, along(row), along(token), along(head), along(channel), source[key]});
+        for (std::size_t axis = shape.size(); axis-- > 0 && ++at[axis] == shape[axis];)
+          at[axis] = 0;
+      }
+    });
     return all;
   }
 

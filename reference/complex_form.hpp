@@ -28,10 +28,11 @@ class ComplexForm {
       const Index count = std::min(kBlock, r_.T - first);
       vectorised<Real>([&] {
         for (Index i = 0; i < count; ++i) prepare(first + i, tokens_[i]);
-        for (Index k = 0; k < r_.N / 2; ++k) {
-          for (Index t = first; t < first + count; ++t)
-            advance(k, t, tokens_[t - first], &y[t * r_.R * r_.P]);
+        Index p = 0;
+        if constexpr (std::is_same_v<Real, double>) {
+          for (; p + kStrip <= r_.P; p += kStrip) advance_strip(p, first, count, y.data());
         }
+        if (p < r_.P) advance_rest(p, first, count, y.data());
       });
       progress.advance(count);
     }
@@ -41,67 +42,75 @@ class ComplexForm {
  private:
   // Pairs do not mix, so each goes through so many tokens in a row, and stays in the first cache.
   static constexpr Index kBlock = 16;
+  // So many channels of a pair of doubles fit the registers.
+  static constexpr Index kStrip = 16;
 
   struct Token {
     Real alpha, beta, gamma;
     std::vector<Real> cosine, sine;
   };
 
-  // P complex numbers. The operations work in place, as a temporary costs MPFR an allocation.
+  // Some complex numbers. The operations work in place, as a temporary costs MPFR an allocation.
   struct Row {
     Real* re;
     Real* im;
     Index size;
 
-    // = a * this + b * other. The imaginary parts follow the real ones in memory.
+    void assign(const Row& other) const {
+      each([&](Index p) { re[p] = other.re[p], im[p] = other.im[p]; });
+    }
+    // = a * this + b * other
     void blend(const Real a, const Real b, const Row& other) const {
       Real term;
-#pragma GCC ivdep
-      for (Index p = 0; p < 2 * size; ++p) {
-        term = b * other.re[p];
-        re[p] *= a;
-        re[p] += term;
-      }
+      each([&](Index p) {
+        term = b * other.re[p], re[p] *= a, re[p] += term;
+        term = b * other.im[p], im[p] *= a, im[p] += term;
+      });
     }
     // += a * other
-    void add(const Real& a, const Row& other) const { add_real(re, a, other.re, 2 * size); }
+    void add(const Real& a, const Row& other) const {
+      add_real(re, a, other.re);
+      add_real(im, a, other.im);
+    }
     // = (a + ib) * x
     void assign(const Real a, const Real b, const Real* x) const {
-#pragma GCC ivdep
-      for (Index p = 0; p < size; ++p) re[p] = a * x[p], im[p] = b * x[p];
+      each([&](Index p) { re[p] = a * x[p], im[p] = b * x[p]; });
     }
     // += (a + ib) * x
     void add(const Real& a, const Real& b, const Real* x) const {
-      add_real(re, a, x, size);
-      add_real(im, b, x, size);
+      add_real(re, a, x);
+      add_real(im, b, x);
     }
     // *= a + ib
     void multiply(const Real a, const Real b) const {
       Real from_re, from_im;
-#pragma GCC ivdep
-      for (Index p = 0; p < size; ++p) {
+      each([&](Index p) {
         from_re = b * re[p], from_im = b * im[p];
         re[p] *= a, im[p] *= a;
         re[p] -= from_im, im[p] += from_re;
-      }
+      });
     }
     // y += Re(conj(a + ib) * this)
     void project(const Real& a, const Real& b, Real* y) const {
-      add_real(y, a, re, size);
-      add_real(y, b, im, size);
+      add_real(y, a, re);
+      add_real(y, b, im);
+    }
+
+    // A strip is unrolled only so far that it is vectorised first.
+    template <class Body>
+    void each(const Body& body) const {
+#pragma GCC ivdep
+#pragma GCC unroll 4
+      for (Index p = 0; p < size; ++p) body(p);
+    }
+    void add_real(Real* to, const Real a, const Real* from) const {
+      Real term;
+      each([&](Index p) { term = a * from[p], to[p] += term; });
     }
   };
 
-  static void add_real(Real* __restrict to, const Real a, const Real* __restrict from, Index size) {
-    Real term;
-    for (Index p = 0; p < size; ++p) {
-      term = a * from[p];
-      to[p] += term;
-    }
-  }
-
-  Row pair(std::vector<Real>& matrix, Index k) const {
-    return {&matrix[2 * k * r_.P], &matrix[(2 * k + 1) * r_.P], r_.P};
+  Row pair(std::vector<Real>& matrix, Index k, Index p, Index size) const {
+    return {&matrix[2 * k * r_.P + p], &matrix[(2 * k + 1) * r_.P + p], size};
   }
 
   void rotations(const Real* __restrict phi, Real* __restrict sine, Real* __restrict cosine,
@@ -119,22 +128,40 @@ class ComplexForm {
     rotations(r_.phi.data() + t * r_.S, token.sine.data(), token.cosine.data(), turn_.data());
   }
 
-  // Takes pair k over token t.
-  void advance(Index k, Index t, const Token& token, Real* y) {
-    const Row h = pair(h_, k), write = pair(write_, k);
+  // Both take the channels from p on over some tokens. A narrower strip would be unrolled whole,
+  // and GCC 12 would then vectorise the loops over ranks, with loads past the end of C.
+  void advance_strip(Index p, Index first, Index count, Real* y) {
+    Real parts[4][kStrip];
+    const Row h{parts[0], parts[1], kStrip}, write{parts[2], parts[3], kStrip};
+    for (Index k = 0; k < r_.N / 2; ++k) {
+      const Row stored_h = pair(h_, k, p, kStrip), stored_write = pair(write_, k, p, kStrip);
+      h.assign(stored_h), write.assign(stored_write);
+      for (Index i = 0; i < count; ++i) advance(h, write, k, p, first + i, tokens_[i], y);
+      stored_h.assign(h), stored_write.assign(write);
+    }
+  }
+
+  void advance_rest(Index p, Index first, Index count, Real* y) {
+    for (Index k = 0; k < r_.N / 2; ++k) {
+      const Row h = pair(h_, k, p, r_.P - p), write = pair(write_, k, p, r_.P - p);
+      for (Index i = 0; i < count; ++i) advance(h, write, k, p, first + i, tokens_[i], y);
+    }
+  }
+
+  // Takes some channels of pair k over token t.
+  void advance(const Row& h, const Row& write, Index k, Index p, Index t, const Token& token,
+               Real* y) const {
     h.blend(token.alpha, token.beta, write);
     if (k < r_.S) h.multiply(token.cosine[k], token.sine[k]);
 
-    for (Index rank = 0; rank < r_.R; ++rank) {
-      const Real *b = &r_.B[(t * r_.R + rank) * r_.N + 2 * k], *x = &r_.x[(t * r_.R + rank) * r_.P];
-      rank == 0 ? write.assign(b[0], b[1], x) : write.add(b[0], b[1], x);
-    }
+    const Real *b = &r_.B[t * r_.R * r_.N + 2 * k], *x = &r_.x[t * r_.R * r_.P + p];
+    write.assign(b[0], b[1], x);
+    for (Index rank = 1; rank < r_.R; ++rank)
+      write.add(b[rank * r_.N], b[rank * r_.N + 1], x + rank * r_.P);
     h.add(token.gamma, write);
 
-    for (Index rank = 0; rank < r_.R; ++rank) {
-      const Real* c = &r_.C[(t * r_.R + rank) * r_.N + 2 * k];
-      h.project(c[0], c[1], y + rank * r_.P);
-    }
+    for (Index row = t * r_.R; row < (t + 1) * r_.R; ++row)
+      h.project(r_.C[row * r_.N + 2 * k], r_.C[row * r_.N + 2 * k + 1], y + row * r_.P + p);
   }
 
   const Recurrence<Real>& r_;

@@ -17,17 +17,22 @@ template <class Real>
 Fields<Real> to_fields(const Tensors& tensors) {
   Fields<Real> fields;
   for (const auto& [name, tensor] : tensors) {
-    const std::vector<double> values = tensor.values();
-    fields[name].assign(values.begin(), values.end());
+    std::vector<double> values = tensor.values();
+    if constexpr (std::is_same_v<Real, double>) {
+      fields[name] = std::move(values);
+    } else {
+      fields[name].assign(values.begin(), values.end());
+    }
   }
   return fields;
 }
 
 template <class Real>
-Fields<Real> zero_results(const Case& problem) {
+Fields<Real> zero_results(const Case& problem, std::string_view except = {}) {
   Fields<Real> results;
   for (const TensorSpec& spec : problem.layout()) {
-    if (spec.is_result()) results[spec.name].resize(element_count(spec.shape()));
+    if (spec.is_result() && spec.name != except)
+      results[spec.name].resize(element_count(spec.shape()));
   }
   return results;
 }
@@ -55,11 +60,14 @@ struct Rows {
   // A compact copy, [tokens, ranks, channels].
   [[nodiscard]] std::vector<Real> gather(const Sequence& sequence, Index h, Index ranks,
                                          Index channels) const {
+    const Real* start = data + sequence.row * batch + sequence.begin * token + h * head;
+    if (channel == 1 && token == ranks * channels && (ranks == 1 || rank == channels))
+      return {start, start + sequence.length() * token};
     std::vector<Real> values;
     values.reserve(sequence.length() * ranks * channels);
     for (Index t = sequence.begin; t < sequence.end; ++t) {
       for (Index r = 0; r < ranks; ++r) {
-        const Real* from = data + sequence.row * batch + t * token + h * head + r * rank;
+        const Real* from = start + (t - sequence.begin) * token + r * rank;
         if (channel == 1) {
           if (t + kTokensAhead < sequence.end) prefetch(from + kTokensAhead * token, channels);
           values.insert(values.end(), from, from + channels);

@@ -28,6 +28,16 @@ void broadcast(std::vector<Real>& values, const std::vector<Real>& parameters, C
 }
 
 template <class Real>
+void add_each(std::vector<Real>& values, const std::vector<Real>& terms) {
+  broadcast(values, terms, [](Real& value, const Real& term) { value += term; });
+}
+
+template <class Real>
+void multiply_each(std::vector<Real>& values, const std::vector<Real>& factors) {
+  broadcast(values, factors, [](Real& value, const Real& factor) { value *= factor; });
+}
+
+template <class Real>
 class Layers {
  public:
   using Vector = std::vector<Real>;
@@ -36,13 +46,13 @@ class Layers {
 
   void add(Vector& values, Vector bias, Index terms = 0) const {
     a_.store(bias, terms);
-    broadcast(values, bias, [](Real& value, const Real& term) { value += term; });
+    add_each(values, bias);
     a_.store(values);
   }
 
   void multiply(Vector& values, Vector factors) const {
     a_.store(factors);
-    broadcast(values, factors, [](Real& value, const Real& factor) { value *= factor; });
+    multiply_each(values, factors);
     a_.store(values);
   }
 
@@ -91,7 +101,7 @@ class Layers {
     Vector gates = mapped(arguments, [](const Real& z) { return silu(z); });
     a_.store(gates, kFunctionTerms);
     a_.after_silu(gates, arguments);
-    for (std::size_t i = 0; i < values.size(); ++i) values[i] *= gates[i];
+    multiply_each(values, gates);
   }
 
   [[nodiscard]] Vector softplus_of(Vector values) const {

@@ -41,7 +41,11 @@ class Noise final : public Arithmetic<double> {
   void perturb(Values values, double relative, double absolute);
   // values += draw * unit * |size|
   void shift(Values values, std::span<const double> sizes, double unit);
-  // The same, for the terms of a running sum: those below its rounding are lost.
+  // The same, where the unit is the underflow and no size is above `largest`. Mostly that is too
+  // little to change a bit of any value, and then the sizes are not asked for.
+  void shift_by_underflow(Values values, double largest,
+                          const std::function<std::vector<double>()>& sizes);
+  // As shift(), for the terms of a running sum: those below its rounding are lost.
   void add_to_sum(Values terms, std::span<const double> sizes, double unit);
   // One draw that holds for a whole head.
   double systematic_draw();
@@ -59,8 +63,11 @@ class Noise final : public Arithmetic<double> {
   [[nodiscard]] const Contract& contract() const { return contract_; }
 
  private:
+  std::uint64_t next_key();
+  // To the values from `begin` on.
   template <class Amplitude>
-  void add(Values values, double flush_below, Amplitude amplitude);
+  void add(Values values, double flush_below, Amplitude amplitude, std::uint64_t key,
+           std::size_t begin = 0) const;
   void perturb_if_wider(Values values, double roundoff);
 
   Contract contract_;

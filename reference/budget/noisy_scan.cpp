@@ -24,8 +24,8 @@ class NoisyScan {
         u_(noise.units()),
         others_(r, noise),
         chunk_terms_(longest_chunk(r.T) * r.R),
-        x_(r.x),
-        y_(r.x.size()) {
+        x_(r.x) {
+    y_.reserve(x_.size());
     noise_.narrow_operand(x_);
     decays_ = noisy_decays(r, noise);
     alpha_ = mapped(decays_.adt, [](double value) { return Math<double>::exp(value); });
@@ -42,15 +42,8 @@ class NoisyScan {
     for (Index first = 0; first < r_.T; first += kChunk)
       chunk(first, std::min(kChunk, r_.T - first));
 
-    // A score that underflows loses its value's share, over the longest chunk.
-    Vector reach(r_.T * r_.P);
-    for (Index row = 0; row < r_.T * r_.R; ++row) {
-      for (Index p = 0; p < r_.P; ++p)
-        reach[row / r_.R * r_.P + p] += std::abs(r_.x[row * r_.P + p]);
-    }
-    reach = window_sums(reach, r_.P, longest_chunk(r_.T));
-    const Rows<double> for_each_rank{.data = reach.data(), .token = r_.P, .channel = 1};
-    noise_.shift(y_, for_each_rank.gather({0, 0, r_.T}, 0, r_.R, r_.P), u_.underflow);
+    noise_.shift_by_underflow(y_, magnitude_sum(r_.x.data(), std::ssize(r_.x)),
+                              [&] { return reach_of_scores(); });
 
     // A kernel that works in the other frame turns the state on its way in and out.
     noise_.scale_pairs(h_, r_.S, r_.P, std::sqrt(chunk_terms_) * u_.accumulator,
@@ -78,6 +71,18 @@ class NoisyScan {
     noise_.store(weight_);
   }
 
+  // A score that underflows loses its value's share, over the longest chunk.
+  [[nodiscard]] Vector reach_of_scores() const {
+    Vector reach(r_.T * r_.P);
+    for (Index row = 0; row < r_.T * r_.R; ++row) {
+      for (Index p = 0; p < r_.P; ++p)
+        reach[row / r_.R * r_.P + p] += std::abs(r_.x[row * r_.P + p]);
+    }
+    reach = window_sums(reach, r_.P, longest_chunk(r_.T));
+    const Rows<double> for_each_rank{.data = reach.data(), .token = r_.P, .channel = 1};
+    return for_each_rank.gather({0, 0, r_.T}, 0, r_.R, r_.P);
+  }
+
   static Vector rows_of(const Vector& all, Index first, Index count, Index width) {
     return {all.begin() + first * width, all.begin() + (first + count) * width};
   }
@@ -92,33 +97,38 @@ class NoisyScan {
     });
   }
 
-  // B and C of a chunk, each [N, tokens * R].
-  std::pair<Vector, Vector> turned_back(Index first, Index tokens) const {
-    Vector keys = rows_of(r_.B, first, tokens, r_.R * r_.N),
-           queries = rows_of(r_.C, first, tokens, r_.R * r_.N);
-    scale_tokens(keys, &decays_.key_factor[first], tokens);
-    scale_tokens(queries, &decays_.query_factor[first], tokens);
-    Vector sines(tokens * r_.S), cosines(sines.size());
-    vectorised([=, R = r_.R, N = r_.N, S = r_.S, turn = angles_.turn.data() + first * r_.S,
-                sine = sines.data(), cosine = cosines.data(),
-                both = std::array{keys.data(), queries.data()}] {
+  void set_turns(Index first, Index tokens) {
+    sines_.resize(tokens * r_.S), cosines_.resize(sines_.size());
+    vectorised([count = tokens * r_.S, turn = angles_.turn.data() + first * r_.S,
+                sine = sines_.data(), cosine = cosines_.data()] {
 #pragma omp simd
-      for (Index i = 0; i < tokens * S; ++i) Math<double>::sincos(turn[i], sine[i], cosine[i]);
-      for (double* values : both) {
-        for (Index row = 0; row < tokens * R; ++row) {
-          const double *s = sine + row / R * S, *c = cosine + row / R * S;
-          double* pairs = values + row * N;
+      for (Index i = 0; i < count; ++i) Math<double>::sincos(turn[i], sine[i], cosine[i]);
+    });
+  }
+
+  // A chunk of B or C, times each token's factor, as [N, tokens * R].
+  void turn_back(const Vector& all, const Vector& factors, Index first, Index tokens, Vector& to) {
+    to.resize(tokens * r_.R * r_.N), scratch_.resize(to.size());
+    vectorised([tokens, R = r_.R, N = r_.N, S = r_.S, sine = sines_.data(),
+                cosine = cosines_.data(), source = &all[first * r_.R * r_.N],
+                factor_of = &factors[first], target = scratch_.data()] {
+      for (Index t = 0; t < tokens; ++t) {
+        const double factor = factor_of[t], *s = sine + t * S, *c = cosine + t * S;
+        for (Index row = t * R; row < (t + 1) * R; ++row) {
+          const double* from = source + row * N;
+          double* turned = target + row * N;
 #pragma omp simd
           for (Index k = 0; k < S; ++k) {
-            const double a = pairs[2 * k], b = pairs[2 * k + 1];
-            pairs[2 * k] = a * c[k] + b * s[k];
-            pairs[2 * k + 1] = b * c[k] - a * s[k];
+            const double a = from[2 * k] * factor, b = from[2 * k + 1] * factor;
+            turned[2 * k] = a * c[k] + b * s[k];
+            turned[2 * k + 1] = b * c[k] - a * s[k];
           }
+#pragma omp simd
+          for (Index n = 2 * S; n < N; ++n) turned[n] = from[n] * factor;
         }
       }
     });
-    return {transposed(keys.data(), tokens * r_.R, r_.N),
-            transposed(queries.data(), tokens * r_.R, r_.N)};
+    transpose(scratch_.data(), tokens * r_.R, r_.N, to.data());
   }
 
   // [tokens + 1, tokens + 1]: at (t + 1, s + 1), the decay from after token s to after token t.
@@ -146,15 +156,19 @@ class NoisyScan {
     Vector scores(rows * rows), factors(rows);
     multiply_add(queries.data(), keys.data(), scores.data(), rows, r_.N, rows,
                  {Triangle::result, r_.R});
-    for (Index t = 0; t < tokens; ++t) {
-      const double* row_decay = &decay[(t + 1) * (tokens + 1) + 1];
-      for (Index s = 0, j = 0; s <= t; ++s) {
-        for (Index rank = 0; rank < r_.R; ++rank) factors[j++] = row_decay[s];
+    vectorised([&, R = r_.R] {
+      for (Index t = 0; t < tokens; ++t) {
+        const double* factor = &decay[(t + 1) * (tokens + 1) + 1];
+        if (R > 1) {
+          for (Index s = 0; s <= t; ++s) std::fill_n(&factors[s * R], R, factor[s]);
+          factor = factors.data();
+        }
+        for (Index i = t * R * rows; i < (t + 1) * R * rows; i += rows) {
+#pragma omp simd
+          for (Index j = 0; j < (t + 1) * R; ++j) scores[i + j] *= factor[j];
+        }
       }
-      for (Index i = t * r_.R * rows; i < (t + 1) * r_.R * rows; i += rows) {
-        for (Index j = 0; j < (t + 1) * r_.R; ++j) scores[i + j] *= factors[j];
-      }
-    }
+    });
     noise_.store(scores, chunk_terms_ + r_.N);
     for (Index i = 0; i < rows; ++i) {
       std::fill(scores.begin() + i * rows + (i / r_.R + 1) * r_.R, scores.begin() + (i + 1) * rows,
@@ -182,7 +196,7 @@ class NoisyScan {
     }
     noise_.store(diagonal);
     scale_tokens(diagonal, &look_ahead_[first], tokens);
-    for (std::size_t i = 0; i < y.size(); ++i) y[i] -= diagonal[i];
+    broadcast(y, diagonal, [](double& value, double term) { value -= term; });
   }
 
   void update_state(const Vector& keys, const Vector& decay, Vector x, Index tokens) {
@@ -199,29 +213,35 @@ class NoisyScan {
     // In a longer chunk than this one, the values of earlier tokens underflow too.
     if (std::ssize(key_sums_) > longest_chunk(r_.T) / kChunk) key_sums_.erase(key_sums_.begin());
     key_sums_.emplace_back(r_.N);
-    Vector reach(h_.size());
+    Vector totals(r_.N);
     for (Index n = 0; n < r_.N; ++n) {
       key_sums_.back()[n] = magnitude_sum(&keys[n * rows], rows);
-      double sum = 0;
-      for (const Vector& sums : key_sums_) sum += sums[n];
-      std::fill_n(&reach[n * r_.P], r_.P, sum);
+      for (const Vector& sums : key_sums_) totals[n] += sums[n];
     }
-    noise_.shift(h_, reach, u_.underflow);
+    noise_.shift_by_underflow(h_, magnitude_sum(totals.data(), r_.N), [&] {
+      Vector reach(h_.size());
+      for (Index n = 0; n < r_.N; ++n) std::fill_n(&reach[n * r_.P], r_.P, totals[n]);
+      return reach;
+    });
   }
 
   void chunk(Index first, Index tokens) {
     const Index rows = tokens * r_.R;
-    auto [keys, queries] = turned_back(first, tokens);
+    Vector &keys = keys_, &queries = queries_;
+    set_turns(first, tokens);
+    turn_back(r_.B, decays_.key_factor, first, tokens, keys);
+    turn_back(r_.C, decays_.query_factor, first, tokens, queries);
     noise_.store_pairs(keys, r_.S, rows, 0);
     Vector weights(rows);
     for (Index row = 0; row < rows; ++row) weights[row] = weight_[first + row / r_.R];
-    broadcast(keys, weights, [](double& key, double weight) { key *= weight; });
+    multiply_each(keys, weights);
     // A narrow state errs within the chunk too, in what it held and in what is written to it.
     const double stored = u_.operand + noise_.sum_of(tokens) * u_.state;
     noise_.scale_pairs(keys, r_.S, rows, stored + std::sqrt(r_.N) * u_.accumulator, 0,
                        u_.underflow);
     noise_.store_pairs(queries, r_.S, rows, r_.N);
-    queries = transposed(queries.data(), r_.N, rows);
+    transpose(queries.data(), r_.N, rows, scratch_.data());
+    queries.swap(scratch_);
 
     const Vector decay = decays(first, tokens), x = rows_of(x_, first, tokens, r_.R * r_.P);
     Vector state = h_, y(x.size()), since_start(tokens);
@@ -236,7 +256,7 @@ class NoisyScan {
     noise_.accumulate(y, chunk_terms_);
     subtract_look_ahead(first, tokens, x, y);
     noise_.accumulate(y, chunk_terms_ + r_.N);
-    std::ranges::copy(y, &y_[first * r_.R * r_.P]);
+    y_.insert(y_.end(), y.begin(), y.end());
     update_state(keys, decay, x, tokens);
   }
 
@@ -250,7 +270,8 @@ class NoisyScan {
   NoisyAngles angles_;
   Vector alpha_, weight_, look_ahead_;  // [T]
   double first_tap_ = 0;
-  std::vector<Vector> key_sums_;  // of the last few chunks
+  std::vector<Vector> key_sums_;                       // of the last few chunks
+  Vector sines_, cosines_, keys_, queries_, scratch_;  // of one chunk
 };
 
 }  // namespace

@@ -36,12 +36,15 @@ void OtherAlgorithms::add_errors(const Chunk& chunk, std::span<double> y) {
 void OtherAlgorithms::add_state_underflow(const Chunk& chunk, std::span<double> y) {
   const double stores = noise_.units().state > 0 ? chunk.tokens : 1;
   const double reach = stores + magnitude_sum(chunk.keys.data(), std::ssize(chunk.keys)) / r_.N;
-  Vector size(y.size());
-  for (Index row = 0; row < chunk.tokens * r_.R; ++row) {
-    std::fill_n(&size[row * r_.P], r_.P,
-                reach * magnitude_sum(&chunk.queries[row * r_.N], r_.N) / std::sqrt(r_.N));
-  }
-  noise_.shift(y, size, noise_.units().underflow);
+  const double all_queries = magnitude_sum(chunk.queries.data(), std::ssize(chunk.queries));
+  noise_.shift_by_underflow(y, reach * all_queries, [&] {
+    Vector size(y.size());
+    for (Index row = 0; row < chunk.tokens * r_.R; ++row) {
+      std::fill_n(&size[row * r_.P], r_.P,
+                  reach * magnitude_sum(&chunk.queries[row * r_.N], r_.N) / std::sqrt(r_.N));
+    }
+    return size;
+  });
 }
 
 // It also rounds each element of that state. The errors of keys and scores are as large, but are

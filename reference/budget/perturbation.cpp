@@ -1,16 +1,18 @@
 #include "reference/budget/perturbation.hpp"
 
+#include <array>
 #include <limits>
 
 #include "reference/budget/noisy_adjoint.hpp"
 #include "reference/memory.hpp"
+#include "reference/numbers/vectorised.hpp"
 
 namespace mambacheck::reference {
 namespace {
 
 // With 8 runs the estimate of sigma is rough enough to fail correct kernels; with 32 it is not.
 constexpr Index kRuns = 32;
-constexpr Index kElementsATask = 4096;
+constexpr Index kElementsATask = 1024;
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 // The leading 16 bits of a double: its whole range, to 3%. That is plenty for a spread.
@@ -23,16 +25,27 @@ double expand(std::uint16_t bits) { return std::bit_cast<double>(std::uint64_t{b
 
 using Deviations = std::vector<std::vector<std::uint16_t>>;  // [run][element]
 
-double root_mean_square(const Deviations& deviations, Index element) {
-  double largest = 0, sum = 0;
-  for (const auto& run : deviations) largest = std::max(largest, std::abs(expand(run[element])));
-  if (largest < 0x1p-1000 || largest == kInfinity) return largest;
-  const double scale = 1 / largest;
-  for (const auto& run : deviations) {
-    const double scaled = expand(run[element]) * scale;
-    sum += scaled * scaled;
-  }
-  return largest * std::sqrt(sum / kRuns);
+// Raises the sigmas of some elements to the root mean squares of their deviations.
+void raise_sigmas(const Deviations& deviations, Index first, Index count, double* sigma) {
+  vectorised([&deviations, first, count, sigma] {
+    std::array<double, kElementsATask> largest, scale, sum;
+    for (Index i = 0; i < count; ++i) largest[i] = sum[i] = 0;
+    for (const auto& run : deviations) {
+      for (Index i = 0; i < count; ++i)
+        largest[i] = std::max(largest[i], std::abs(expand(run[first + i])));
+    }
+    for (Index i = 0; i < count; ++i) scale[i] = 1 / largest[i];
+    for (const auto& run : deviations) {
+      for (Index i = 0; i < count; ++i) {
+        const double scaled = expand(run[first + i]) * scale[i];
+        sum[i] += scaled * scaled;
+      }
+    }
+    for (Index i = 0; i < count; ++i) {
+      const bool extreme = largest[i] < 0x1p-1000 || largest[i] == kInfinity;
+      sigma[i] = std::max(sigma[i], extreme ? largest[i] : largest[i] * std::sqrt(sum[i] / kRuns));
+    }
+  });
 }
 
 std::map<std::string, Deviations> deviations_of(const Program& program, const Layout& layout,
@@ -50,11 +63,15 @@ std::map<std::string, Deviations> deviations_of(const Program& program, const La
       const std::vector<DoubleDouble>& exact = truth.at(spec.name);
       std::vector<std::uint16_t>& deviations = all.at(spec.name)[run];
       deviations.resize(noisy.size());
-      const bool angle = spec.quantity == Quantity::state_angle;
-      for (std::size_t i = 0; i < noisy.size(); ++i) {
-        const double deviation = noisy[i] - exact[i].hi;
-        deviations[i] = compress(shrink * (angle ? Math<double>::wrap(deviation) : deviation));
+      if (spec.quantity == Quantity::state_angle) {
+        for (std::size_t i = 0; i < noisy.size(); ++i)
+          deviations[i] = compress(shrink * Math<double>::wrap(noisy[i] - exact[i].hi));
+        continue;
       }
+      vectorised([shrink, from = std::span(noisy), exact = exact.data(), to = deviations.data()] {
+        for (std::size_t i = 0; i < from.size(); ++i)
+          to[i] = compress(shrink * (from[i] - exact[i].hi));
+      });
     }
     progress.advance();
   });
@@ -74,12 +91,15 @@ double gain_spread(const std::vector<DoubleDouble>& truth, const std::vector<dou
   }
   if (total == 0) return 0;
   std::vector<double> gains(kRuns);
-  parallel_for(kRuns, [&](Index run) {
-    double sum = 0;
+  constexpr Index kTogether = 4;  // one sum alone would wait for each of its additions
+  parallel_for(kRuns / kTogether, [&](Index task) {
+    const auto* runs = &deviations[task * kTogether];
+    std::array<double, kTogether> sums = {};
     for (std::size_t i = 0; i < weights.size(); ++i) {
-      if (weights[i] != 0) sum += weights[i] * expand(deviations[run][i]);
+      if (weights[i] == 0) continue;
+      for (Index run = 0; run < kTogether; ++run) sums[run] += weights[i] * expand(runs[run][i]);
     }
-    gains[run] = sum / total;
+    for (Index run = 0; run < kTogether; ++run) gains[task * kTogether + run] = sums[run] / total;
   });
   double sum = 0;
   for (const double gain : gains) sum += gain * gain;
@@ -131,10 +151,9 @@ std::map<std::string, Spread, std::less<>> perturbation_spreads(const Program& p
     for (const auto& family : families) {
       const Deviations& deviations = family.at(name);
       parallel_for((size + kElementsATask - 1) / kElementsATask, [&](Index task) {
-        for (Index i = task * kElementsATask; i < std::min(size, (task + 1) * kElementsATask);
-             ++i) {
-          spread.sigma[i] = std::max(spread.sigma[i], root_mean_square(deviations, i));
-        }
+        const Index first = task * kElementsATask;
+        raise_sigmas(deviations, first, std::min(kElementsATask, size - first),
+                     &spread.sigma[first]);
       });
     }
     for (const auto& family : families) {

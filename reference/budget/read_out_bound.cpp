@@ -11,9 +11,10 @@ double cast_error(const Case& problem, const Contract& contract,
   for (const TensorSpec& spec : problem.layout()) {
     if (spec.is_result() || std::ranges::count(quantities, spec.quantity) == 0) continue;
     const Tensor& tensor = problem.inputs.at(spec.name);
-    if (tensor.converted(contract.narrow).converted(tensor.type()).values() != tensor.values()) {
-      return unit_roundoff(contract.narrow);
-    }
+    const auto changes = [narrow = contract.narrow, own = tensor.type()](double value) {
+      return own == narrow ? std::isnan(value) : round_to(own, round_to(narrow, value)) != value;
+    };
+    if (std::ranges::any_of(tensor.values(), changes)) return unit_roundoff(contract.narrow);
   }
   return 0;
 }

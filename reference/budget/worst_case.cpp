@@ -22,6 +22,8 @@ class WorstCase {
       : r_(r),
         contract_(contract),
         roundings_(roundings),
+        accumulator_(contract.accumulator_roundoff()),
+        wide_underflow_(std::ldexp(1.0, info(contract.wide).min_exponent)),
         pairs_(r.N / 2),
         chunk_(longest_chunk(r.T)),
         decay_(decay_costs(r, contract, Tail::worst)),
@@ -59,8 +61,7 @@ class WorstCase {
     start();
     for (Index t = 0; t < r_.T; ++t) {
       double* y = &bounds.y[t * r_.R * r_.P];
-      vectorised([&] { token(t, y); });
-      add_underflow(t, y);
+      vectorised([&] { token(t, y), add_underflow(t, y); });
     }
     finish(bounds);
     return bounds;
@@ -69,8 +70,8 @@ class WorstCase {
  private:
   // The error of the factor alpha e^{i phi}. A huge running sum can swallow a token's decay whole.
   [[nodiscard]] double step_error(Index t, Index k) const {
-    const double decay = contract_.accumulator_roundoff() * decay_.step[t] +
-                         contract_.state_roundoff + at_or_zero(roundings_.decay, t);
+    const double decay =
+        accumulator_ * decay_.step[t] + contract_.state_roundoff + at_or_zero(roundings_.decay, t);
     const double swallowed = decay > 1 ? Math<double>::exp(std::min(r_.adt[t] + decay, 0.0)) : 0;
     return swallowed + alpha_ * compounded(decay + (k < r_.S ? angle_step(t * r_.S + k) : 0));
   }
@@ -81,7 +82,7 @@ class WorstCase {
   }
 
   [[nodiscard]] double end_cost(Index t, Index k) const {
-    double cost = contract_.accumulator_roundoff() * decay_.ends[t] + contract_.state_roundoff;
+    double cost = accumulator_ * decay_.ends[t] + contract_.state_roundoff;
     if (k < r_.S)
       cost += contract_.phase_roundoff * angle_.ends[t * r_.S + k] + contract_.phase_error;
     return compounded(cost);
@@ -101,6 +102,7 @@ class WorstCase {
 
   void token(Index t, double* __restrict y) {
     const Index P = r_.P, R = r_.R;
+#pragma omp simd
     for (Index i = 0; i < R * pairs_; ++i) {
       const Index at = t * R * r_.N + 2 * i;
       keys_[i] = modulus(r_.B[at], r_.B[at + 1]);
@@ -114,16 +116,21 @@ class WorstCase {
     double* __restrict state_sum = state_sum_.data();
     std::fill_n(state_sum, P, 0);
 
+    double step = 0, ends = 0;
     for (Index k = 0; k < pairs_; ++k) {
       double* __restrict size = &size_[k * P];
       double* __restrict error = &error_[k * P];
       double* __restrict written = &written_[k * P];
-      std::fill_n(written, P, 0);
-      for (Index rank = 0; rank < R; ++rank) {
-        const double key = keys_[rank * pairs_ + k], *x = &r_.x[(t * R + rank) * P];
-        for (Index p = 0; p < P; ++p) written[p] += key * std::abs(x[p]);
+      const double* x = &r_.x[t * R * P];
+#pragma omp simd
+      for (Index p = 0; p < P; ++p) written[p] = keys_[k] * std::abs(x[p]);
+      for (Index rank = 1; rank < R; ++rank) {
+        const double key = keys_[rank * pairs_ + k];
+        for (Index p = 0; p < P; ++p) written[p] += key * std::abs(x[rank * P + p]);
       }
-      const double step = step_error(t, k), ends = end_cost(t, k);
+      // The pairs that do not turn have the same costs.
+      if (k <= r_.S) step = step_error(t, k), ends = end_cost(t, k);
+#pragma omp simd
       for (Index p = 0; p < P; ++p) {
         error[p] = alpha * error[p] + step * (error[p] + size[p]) + stored_underflow +
                    (ends * weight + mix_error) * written[p];
@@ -132,6 +139,7 @@ class WorstCase {
       }
       for (Index rank = 0; rank < R; ++rank) {
         const double query = queries_[rank * pairs_ + k];
+#pragma omp simd
         for (Index p = 0; p < P; ++p)
           y[rank * P + p] += query * read_error(size[p], error[p], along, ends);
       }
@@ -140,9 +148,8 @@ class WorstCase {
 
   // What underflow can lose from one element of the state: in the operands, and in a decay factor.
   [[nodiscard]] double state_underflow(Index t, Index p) const {
-    const double wide_underflow = std::ldexp(1.0, info(contract_.wide).min_exponent);
     return 4 * (contract_.underflow * (1 + decayed_values_[p] + recent_keys_[t] + older_keys_) +
-                wide_underflow * all_writes_[p]);
+                wide_underflow_ * all_writes_[p]);
   }
 
   void add_underflow(Index t, double* y) {
@@ -187,6 +194,7 @@ class WorstCase {
   const Recurrence<double>& r_;
   const Contract& contract_;
   Roundings roundings_;
+  double accumulator_, wide_underflow_;
   Index pairs_, chunk_;
   SumCosts decay_, angle_;
   double along_path_;  // the relative error of one write, from its operands and sums

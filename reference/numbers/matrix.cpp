@@ -57,21 +57,59 @@ double sum_of(Index size, Term term) {
   std::array<double, 8> sums = {};
   Index i = 0;
   for (; i + 8 <= size; i += 8) {
+#pragma omp simd
     for (int j = 0; j < 8; ++j) sums[j] += term(i + j);
   }
   for (; i < size; ++i) sums[0] += term(i);
   return std::accumulate(sums.begin(), sums.end(), 0.0);
 }
 
+void transpose_four_by_four(const double* from, Index from_stride, double* to, Index to_stride) {
+  using Four [[gnu::vector_size(4 * sizeof(double))]] = double;
+  Four rows[4];
+  for (int i = 0; i < 4; ++i) std::memcpy(&rows[i], from + i * from_stride, sizeof(Four));
+  const Four a = __builtin_shufflevector(rows[0], rows[1], 0, 4, 2, 6),
+             b = __builtin_shufflevector(rows[0], rows[1], 1, 5, 3, 7),
+             c = __builtin_shufflevector(rows[2], rows[3], 0, 4, 2, 6),
+             d = __builtin_shufflevector(rows[2], rows[3], 1, 5, 3, 7);
+  const Four columns[4] = {
+      __builtin_shufflevector(a, c, 0, 1, 4, 5), __builtin_shufflevector(b, d, 0, 1, 4, 5),
+      __builtin_shufflevector(a, c, 2, 3, 6, 7), __builtin_shufflevector(b, d, 2, 3, 6, 7)};
+  for (int i = 0; i < 4; ++i) std::memcpy(to + i * to_stride, &columns[i], sizeof(Four));
+}
+
 }  // namespace
 
 Dot dot(const double* a, const double* b, Index size) {
-  return {sum_of(size, [=](Index i) { return a[i] * b[i]; }),
-          std::sqrt(sum_of(size, [=](Index i) { return (a[i] * b[i]) * (a[i] * b[i]); }))};
+  Dot result{};
+  vectorised([=, &result] {
+    result = {sum_of(size, [=](Index i) { return a[i] * b[i]; }),
+              std::sqrt(sum_of(size, [=](Index i) { return (a[i] * b[i]) * (a[i] * b[i]); }))};
+  });
+  return result;
 }
 
 double magnitude_sum(const double* values, Index size) {
-  return sum_of(size, [=](Index i) { return std::abs(values[i]); });
+  double sum = 0;
+  vectorised([=, &sum] { sum = sum_of(size, [=](Index i) { return std::abs(values[i]); }); });
+  return sum;
+}
+
+void transpose(const double* matrix, Index rows, Index columns, double* to) {
+  vectorised([=] {
+    constexpr Index kBand = 16;  // two cache lines of the result at a time
+    const Index whole_rows = rows / 4 * 4, whole_columns = columns / 4 * 4;
+    for (Index first = 0; first < whole_rows; first += kBand) {
+      for (Index j = 0; j < whole_columns; j += 4) {
+        for (Index i = first; i < std::min(first + kBand, whole_rows); i += 4)
+          transpose_four_by_four(matrix + i * columns + j, columns, to + j * rows + i, rows);
+      }
+    }
+    for (Index i = 0; i < rows; ++i) {
+      for (Index j = i < whole_rows ? whole_columns : 0; j < columns; ++j)
+        to[j * rows + i] = matrix[i * columns + j];
+    }
+  });
 }
 
 void multiply_add(const double* a, const double* b, double* c, Index rows, Index depth,

@@ -43,16 +43,22 @@ void multiply_add(const T* a, const T* b, T* c, Index rows, Index depth, Index c
   });
 }
 
+void transpose(const double* matrix, Index rows, Index columns, double* to);
+
+template <class T>
+void transpose(const T* matrix, Index rows, Index columns, T* to) {
+  for (Index first = 0; first < rows; first += 8) {  // a cache line of the result at a time
+    for (Index j = 0; j < columns; ++j) {
+      for (Index i = first; i < std::min(first + 8, rows); ++i)
+        to[j * rows + i] = matrix[i * columns + j];
+    }
+  }
+}
+
 template <class T>
 std::vector<T> transposed(const T* matrix, Index rows, Index columns) {
   std::vector<T> result(rows * columns);
-  for (Index first = 0; first < rows; first += 8) {  // a cache line of the result at a time
-    for (Index j = 0; j < columns; ++j) {
-      for (Index i = first; i < std::min(first + 8, rows); ++i) {
-        result[j * rows + i] = matrix[i * columns + j];
-      }
-    }
-  }
+  transpose(matrix, rows, columns, result.data());
   return result;
 }
 

@@ -114,7 +114,7 @@ Fields<Real> mamba2_scan(const Case& problem, const Fields<Real>& inputs,
   const Mixer<Real> mixer(problem, inputs, arithmetic);
   MixerOperands<Real> in = Mamba2Scan<Real>::operands(mixer);
   mixer.prepare(in);
-  Fields<Real> results = zero_results<Real>(problem);
+  Fields<Real> results = zero_results<Real>(problem, "out");
   results["out"] =
       mixer.read_out(Mamba2Scan<Real>(problem, inputs, in, arithmetic).run(results), in);
   return results;
@@ -143,7 +143,7 @@ Fields<Real> mamba2_layer(const Case& problem, const Fields<Real>& inputs,
                           Arithmetic<Real>& arithmetic) {
   const Sizes& s = problem.sizes;
   const Mixer<Real> mixer(problem, inputs, arithmetic);
-  Fields<Real> results = zero_results<Real>(problem);
+  Fields<Real> results = zero_results<Real>(problem, "out");
   MixerOperands<Real> in = mamba2_layer_operands(s, mixer, results);
   mixer.prepare(in);
   std::vector<Real> y =

@@ -69,7 +69,7 @@ Fields<Real> mamba3_layer(const Case& problem, const Fields<Real>& inputs,
                                 .MIMO_Out = parameter("mimo_o")};
   if (s.output_norm) operands.norm = view(inputs.at("norm.weight"), 0, s.P);
 
-  Fields<Real> results = zero_results<Real>(problem);
+  Fields<Real> results = zero_results<Real>(problem, "out");
   Vector y = Mamba3Scan<Real>(problem, inputs, operands, arithmetic).run(results);
   arithmetic.show("mixed", y);
   results["out"] = layers.linear(std::move(y), inputs.at("out_proj.weight"), s.H * s.P);

@@ -169,7 +169,7 @@ class Mamba3Scan {
     if (in_.D) {
       Vector skip = r.x;
       layers_.multiply(skip, Vector(s_.P, in_.D.gather(kOnce, head, 1, 1)[0]));
-      for (std::size_t i = 0; i < y.size(); ++i) y[i] += skip[i];
+      add_each(y, skip);
     }
     a_.store(y);
     if (in_.norm) layers_.normalise(y, in_.norm.gather(kOnce, head, 1, s_.P), problem_.eps);
@@ -222,7 +222,7 @@ class Mamba3Scan {
 template <class Real>
 Fields<Real> mamba3_scan(const Case& problem, const Fields<Real>& inputs,
                          Arithmetic<Real>& arithmetic) {
-  Fields<Real> results = zero_results<Real>(problem);
+  Fields<Real> results = zero_results<Real>(problem, "out");
   results["out"] =
       Mamba3Scan<Real>(problem, inputs, Mamba3Operands<Real>::of_scan(problem, inputs), arithmetic)
           .run(results);

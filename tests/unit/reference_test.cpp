@@ -1,12 +1,18 @@
 #include "reference/reference.hpp"
 
+#include <sys/mman.h>
+#include <unistd.h>
+
 #include <cmath>
 #include <numbers>
 
 #include "core/error.hpp"
 #include "properties/generate.hpp"
 #include "properties/ladder.hpp"
+#include "properties/oracle.hpp"
+#include "reference/budget/noise.hpp"
 #include "reference/budget/running_sums.hpp"
+#include "reference/evaluate.hpp"
 #include "reference/numbers/matrix.hpp"
 #include "tests/unit/support.hpp"
 
@@ -137,6 +143,54 @@ TEST(WindowSums, KeepSmallValuesAfterAHugeOne) {
   EXPECT_EQ(window_sums(values, 1, 0), (std::vector<double>{1, 1e30, 2, 3, 4, 5, 6}));
   EXPECT_EQ(window_sums(std::vector<double>{1, 10, 2, 20, 3, 30}, 2, 1),
             (std::vector<double>{1, 10, 3, 30, 5, 50}));
+}
+
+// A compiler has vectorised the loops over ranks with loads past the end of C.
+TEST(Reference, TheComplexFormReadsNothingPastItsKeysAndQueries) {
+  using Head = Recurrence<double>;
+  const Index page = sysconf(_SC_PAGESIZE), R = 17, N = 6;
+  for (const auto operand : {&Head::B, &Head::C}) {
+    for (const Index P : {1, 4, 16, 21}) {
+      Head r{1, R, N, P, 0};
+      std::vector<double>& guarded = r.*operand;
+      guarded.reserve(page * R * N);
+      const auto end = [&] { return guarded.data() + r.T * R * N; };
+      while (reinterpret_cast<std::uintptr_t>(end()) % page != 0) ++r.T;
+      for (auto* ones : {&r.B, &r.C}) ones->resize(r.T * R * N, 1);
+      for (auto* ones : {&r.dt, &r.lam}) ones->resize(r.T, 1);
+      for (auto* zeros : {&r.adt, &r.one_minus_lam}) zeros->resize(r.T);
+      r.x.resize(r.T * R * P, 1), r.h.resize(N * P), r.write.resize(N * P);
+
+      Progress progress("test", r.T);
+      ASSERT_EQ(mprotect(end(), page, PROT_NONE), 0);
+      EXPECT_EQ(Rung<double>::solve(r, FormName::complex, progress).y.back(), r.T * R * N);
+      ASSERT_EQ(mprotect(end(), page, PROT_READ | PROT_WRITE), 0);
+    }
+  }
+}
+
+TEST(Budget, SkippingAnUnderflowChangesNoBit) {
+  const std::vector<double> sizes(300, 8);
+  for (const double value : {0.0, 0x1p-120, 0x1p-75, 0x1p-60, 1.0}) {
+    Noise lazy(default_contract(MC_F32), Draws::independent, 0), eager = lazy;
+    std::vector<double> got(sizes.size(), value), expected = got;
+    bool asked = false;
+    lazy.shift_by_underflow(got, 8, [&] { return asked = true, sizes; });
+    eager.shift(expected, sizes, eager.units().underflow);
+    EXPECT_EQ(got, expected) << value;
+    EXPECT_EQ(asked, value < 0x1p-60) << value;
+    EXPECT_EQ(lazy.systematic_draw(), eager.systematic_draw());
+  }
+}
+
+TEST(Budget, ThePathsOfACaseShareOneExpectation) {
+  Oracle oracle;
+  const auto of = [&](const char* id) {
+    return &oracle.expect(case_of(id), default_contract(MC_F32));
+  };
+  const Expectation* parallel = of("mamba3/scan/parallel/f32/T4,N4,P2/typical/1");
+  EXPECT_EQ(of("mamba3/scan/step/f32/T4,N4,P2/typical/1"), parallel);
+  EXPECT_NE(of("mamba3/scan/parallel/f32/T4,N4,P2/typical/2"), parallel);
 }
 
 }  // namespace
