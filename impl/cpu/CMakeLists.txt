@@ -30,8 +30,8 @@ function(mc_cpu_module isa vector_bytes)
     layer/convolution.cpp layer/layer.cpp layer/linear.cpp layer/mamba3.cpp layer/selective.cpp
     numeric/dots.cpp numeric/gemm.cpp numeric/sweep.cpp numeric/tiles.cpp numeric/transpose.cpp
     runtime/threads.cpp runtime/transfer.cpp
-    scan/chunk.cpp scan/head.cpp scan/mamba1.cpp scan/parallel.cpp scan/phase.cpp scan/recurrent.cpp
-    scan/scan.cpp scan/state.cpp scan/step.cpp)
+    scan/chunk.cpp scan/head.cpp scan/mamba1.cpp scan/mamba2_step.cpp scan/parallel.cpp
+    scan/phase.cpp scan/recurrent.cpp scan/scan.cpp scan/state.cpp scan/step.cpp)
   mc_cpu_plugin(${target})
   target_link_libraries(${target} PRIVATE Eigen3::Eigen OpenMP::OpenMP_CXX)
   target_include_directories(${target} SYSTEM PRIVATE ${HIGHWAY_INCLUDE_DIR})

@@ -37,6 +37,8 @@ template <int Taps, int Rows, class Real>
 void sweep_rows_from(Index first, const Token<Real>& token, const Matrix<Real>& before,
                      const Matrix<Real>& after, Real* y) {
   const Real *B = token.B[0], *later_B = token.B[Taps - 1], *C = token.C, decay = token.decay;
+  // A decoder's states come from memory, and the hardware does not foresee interleaved rows.
+  constexpr Index kAhead = 4096 / sizeof(Real);
   const Index vectors = before.columns / kLanes<Real>;
   const Index from_stride = before.stride, to_stride = after.stride;
   for (; first + Rows <= before.rows; first += Rows) {
@@ -55,6 +57,8 @@ void sweep_rows_from(Index first, const Token<Real>& token, const Matrix<Real>& 
       for (int i = 0; i < Rows; ++i) {
         Pack<Real> write = x[i] * b;
         if constexpr (Taps == 2) write += later_x[i] * later_b;
+        __builtin_prefetch(from + i * from_stride + j * kLanes<Real> + kAhead, 0, 2);
+        __builtin_prefetch(to + i * to_stride + j * kLanes<Real> + kAhead, 0, 2);
         const Pack<Real> next = decay * load(from + i * from_stride, j) + write;
         store(next, to + i * to_stride, j);
         sums[i] += c * next;
@@ -62,6 +66,16 @@ void sweep_rows_from(Index first, const Token<Real>& token, const Matrix<Real>& 
     }
 #pragma GCC unroll 4
     for (int i = 0; i < Rows; ++i) y[first + i] = sum_of_lanes<Real>(sums[i]);
+    for (Index n = vectors * kLanes<Real>; n < before.columns; ++n) {
+#pragma GCC unroll 4
+      for (int i = 0; i < Rows; ++i) {
+        Real write = x[i] * B[n];
+        if constexpr (Taps == 2) write += later_x[i] * later_B[n];
+        const Real next = decay * from[i * from_stride + n] + write;
+        to[i * to_stride + n] = next;
+        y[first + i] += C[n] * next;
+      }
+    }
   }
   if constexpr (Rows > 1) sweep_rows_from<Taps, 1>(first, token, before, after, y);
 }

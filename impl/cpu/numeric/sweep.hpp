@@ -16,8 +16,7 @@ struct Token {
 template <class Real>
 void sweep(const Token<Real>& token, Matrix<Real> h, Real* y);
 
-// The same on a transposed h [P,N], from `before` to `after`, which may be one matrix. Their rows
-// must be whole vectors.
+// The same on a transposed h [P,N], from `before` to `after`, which may be one matrix.
 template <class Real>
 void sweep_transposed(const Token<Real>& token, Matrix<Real> before, Matrix<Real> after, Real* y);
 

@@ -6,6 +6,7 @@
 #include "cpu/runtime/threads.hpp"
 #include "cpu/runtime/transfer.hpp"
 #include "cpu/scan/mamba1.hpp"
+#include "cpu/scan/mamba2_step.hpp"
 #include "cpu/scan/parallel.hpp"
 #include "cpu/scan/recurrent.hpp"
 #include "cpu/scan/state.hpp"
@@ -78,7 +79,8 @@ void run_scan(const ScanCall& scan, std::span<const Segment> segments) {
   if (scan.selection.generation == Generation::mamba1) {
     run_mamba1_scan<Real>(scan, segments);
   } else if (DirectStep<Real>::applies(scan)) {
-    run_workers<Real, StepWorker<Real>>(scan, segments);
+    scan.is_mamba3() ? run_workers<Real, StepWorker<Real>>(scan, segments)
+                     : run_workers<Real, Mamba2StepWorker<Real>>(scan, segments);
   } else if (scan.path == MC_PARALLEL) {
     run_workers<Real, ChunkWorker<Real, ParallelForm<Real>>>(scan, segments);
   } else {

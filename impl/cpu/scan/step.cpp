@@ -8,20 +8,14 @@
 #include "cpu/scan/state.hpp"
 
 namespace mambacheck::impl::cpu {
-namespace {
-
-// As the caller stores it: [P,N].
-template <class Real>
-std::optional<Matrix<Real>> callers_h(const Scan& scan, StateRef state, Index head) {
-  return slice(state.tensors->h, {state.index, head}, 2, 3).as_padded_matrix<Real>(scan.P, scan.N);
-}
-
-}  // namespace
 
 template <class Real>
 bool DirectStep<Real>::applies(const ScanCall& scan) {
-  return scan.T == 1 && !scan.dense && callers_h<Real>(scan, {&scan.initial, 0}, 0) &&
-         callers_h<Real>(scan, {&scan.final, 0}, 0);
+  const auto fits = [](const View& h) {
+    return present(h) && h.type == kTypeOf<Real> && h.stride[3] == 1;
+  };
+  return scan.T == 1 && !scan.dense && fits(scan.initial.h) && fits(scan.final.h) &&
+         (scan.R == 1 || scan.N % kLanes<Real> == 0);
 }
 
 template <class Real>
@@ -31,22 +25,18 @@ DirectStep<Real>::DirectStep(const Scan& scan)
 template <class Real>
 void DirectStep<Real>::advance(Chunk<Real>& chunk, const Head<Real>& head, const Segment& segment) {
   const Real alpha = chunk.alpha()[0];
-  const Index earlier = chunk.has_two_taps() ? 1 : 0;
-  if (earlier > 0) {
-    read_previous_token(segment.initial, head, alpha * chunk.tap()[0], chunk.rows_of(B_, 0),
-                        chunk.rows_of(weighted_x_, 0));
-  }
-  scale_rows(chunk.B, Real{1}, chunk.rows_of(B_, earlier));
-  scale_rows(chunk.x, chunk.gamma()[0], chunk.rows_of(weighted_x_, earlier));
+  read_previous_token(segment.initial, head, alpha * chunk.tap()[0], chunk.rows_of(B_, 0),
+                      chunk.rows_of(weighted_x_, 0));
+  scale_rows(chunk.B, Real{1}, chunk.rows_of(B_, 1));
+  scale_rows(chunk.x, chunk.gamma()[0], chunk.rows_of(weighted_x_, 1));
 
-  const Matrix<Real> before = callers_h<Real>(scan_, segment.initial, head.index).value();
-  const Matrix<Real> after = callers_h<Real>(scan_, segment.final, head.index).value();
-  const Matrix<Real> B = chunk.rows_of(B_, 0, 1 + earlier);
+  const Matrix<Real> before = callers_h<Real>(scan_, segment.initial, head.index);
+  const Matrix<Real> after = callers_h<Real>(scan_, segment.final, head.index);
   if (chunk.rank() == 1) {
-    return sweep_transposed<Real>({alpha, B, weighted_x_, chunk.C.data}, before, after,
+    return sweep_transposed<Real>({alpha, B_, weighted_x_, chunk.C.data}, before, after,
                                   chunk.y.data);
   }
-  multiply(transposed(weighted_x_), B, after, {before, &alpha});
+  multiply(transposed(weighted_x_), B_, after, {before, &alpha});
   dot_rows(chunk.C, after, chunk.y);
 }
 

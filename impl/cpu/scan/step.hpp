@@ -7,13 +7,21 @@
 
 namespace mambacheck::impl::cpu {
 
-// One token, straight from the caller's state to the caller's state. A step's time is that of
-// moving h, so this makes no copy of it.
+// One head's h as the caller stores it, [P,N], in a call to which DirectStep applies.
+template <class Real>
+Matrix<Real> callers_h(const Scan& scan, StateRef state, Index head) {
+  const View& h = state.tensors->h;
+  return {static_cast<Real*>(h.data) + state.index * h.stride[0] + head * h.stride[1], scan.P,
+          scan.N, h.stride[2]};
+}
+
+// One Mamba-3 token, straight from the caller's state to the caller's state. A step's time is that
+// of moving h, so this makes no copy of it.
 template <class Real>
 class DirectStep {
  public:
-  // Whether the call has one token, on any path, and both of its h are turned, of type Real, and in
-  // rows of whole vectors.
+  // Whether the call has one token, on any path, and both of its h are turned, of type Real, and
+  // contiguous along N. Above rank 1, N must also be whole vectors.
   static bool applies(const ScanCall& scan);
 
   explicit DirectStep(const Scan& scan);
