@@ -4,7 +4,9 @@ add_library(mc_fuzz STATIC emulated_adjoint.cpp emulated_backend.cpp emulated_ba
   corpus.cpp fuzzer.cpp kill_matrix.cpp shrinking.cpp usual_criteria.cpp)
 file(GLOB mutants CONFIGURE_DEPENDS mutants/*.cpp)
 target_sources(mc_fuzz PRIVATE ${mutants})
-# Faults are small and many, and none is hot.
+# Faults are small and many, and none is hot. But the linker may keep mixers.cpp's copies of the
+# references' templates, which are.
+list(FILTER mutants EXCLUDE REGEX "/mixers\\.cpp$")
 set_source_files_properties(${mutants} corpus.cpp PROPERTIES COMPILE_OPTIONS -O1)
 
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS corpus.json)
