@@ -6,8 +6,8 @@
 
 namespace mambacheck::impl::cuda {
 
-// `from` and `to` are [b,T,channels], of the context's operand type, with channels side by side.
-// They do not overlap. The sequences are those of `scan`.
+// `from` and `to` are [b,T,channels], and are views of different Matrices from their first column
+// on. The sequences are those of `scan`.
 void convolve(const Convolution& conv, const Scan& scan, const View& from, const View& to,
               Context& context);
 

@@ -32,7 +32,8 @@ void mix_mamba2(const AnyLayer& layer, const Tokens& tokens, const Matrix& proje
   AnyScan s{layer.scan, layer.selection};
   const Size inner = s.H * s.P;
   const Matrix filtered = tokens.allocate(layer.conv.channels);
-  convolve(layer.conv, s, tokens.view(projected, inner), tokens.view(filtered), context);
+  const Matrix unfiltered = tokens.matrix(tokens.view(projected, inner), layer.conv.channels);
+  convolve(layer.conv, s, tokens.view(unfiltered), tokens.view(filtered), context);
   s.z = tokens.view(projected, 0, {s.P, 1});
   s.x = tokens.view(filtered, 0, {s.P, 0, 1});
   s.B = tokens.view(filtered, inner, {s.N, 0, 1});

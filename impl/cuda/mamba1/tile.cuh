@@ -9,13 +9,16 @@
 
 namespace mambacheck::impl::cuda::mamba1 {
 
-constexpr int kChannels = 64;  // of a block
-constexpr int kTokens = 32;    // of a tile
-constexpr int kThreads = 128;
+constexpr int kChannels = 64;        // of a block
+constexpr int kTokens = 32;          // of a tile
+constexpr int kThreads = 128;        // in each half of a block
 constexpr int kPitch = kTokens + 4;  // spreads rows over the banks
 
 using Tile = float[kChannels][kPitch];
 using KeyTile = float[kTokens][2 * kEntries + 4];  // B, then C
+
+// Of a thread in its half of the block.
+__device__ __forceinline__ int rank() { return threadIdx.x % kThreads; }
 
 __device__ __forceinline__ void read_four(const float& from, float* to) {
   const float4 four = reinterpret_cast<const float4&>(from);
@@ -78,8 +81,8 @@ struct Strip {
 
   __device__ explicit Strip(const View& view)
       : by_token(view.stride[1] == 1),
-        channel(by_token ? threadIdx.x / kTokens * kLength : threadIdx.x % kChannels),
-        token(by_token ? threadIdx.x % kTokens : threadIdx.x / kChannels * kLength) {}
+        channel(by_token ? rank() / kTokens * kLength : rank() % kChannels),
+        token(by_token ? rank() % kTokens : rank() / kChannels * kLength) {}
 
   __device__ Size step(const View& view) const { return view.stride[by_token ? 2 : 1]; }
 
@@ -99,13 +102,30 @@ struct Strip {
     }
   }
 
-  __device__ __forceinline__ void read(const Tile& tile, float (&values)[kLength]) const {
+  // From one value for each channel.
+  __device__ __forceinline__ void spread(const float* from, float (&values)[kLength]) const {
     if (by_token) {
 #pragma unroll
-      for (int i = 0; i < kLength; ++i) values[i] = tile[channel + i][token];
+      for (int i = 0; i < kLength; i += 4) read_four(from[channel + i], values + i);
     } else {
 #pragma unroll
-      for (int i = 0; i < kLength; i += 4) read_four(tile[channel][token + i], values + i);
+      for (float& value : values) value = from[channel];
+    }
+  }
+
+  __device__ __forceinline__ void add(const Tile& a, const Tile& b, float (&sums)[kLength]) const {
+    if (by_token) {
+#pragma unroll
+      for (int i = 0; i < kLength; ++i) sums[i] = a[channel + i][token] + b[channel + i][token];
+    } else {
+#pragma unroll
+      for (int i = 0; i < kLength; i += 4) {
+        float other[4];
+        read_four(a[channel][token + i], sums + i);
+        read_four(b[channel][token + i], other);
+#pragma unroll
+        for (int j = 0; j < 4; ++j) sums[i + j] += other[j];
+      }
     }
   }
 };
@@ -118,8 +138,8 @@ struct KeyStrip {
   int entry, token;
 
   __device__ explicit KeyStrip(const View& view)
-      : entry((view.stride[1] == 1 ? threadIdx.x / kTokens : threadIdx.x % kInToken) * kLength),
-        token(view.stride[1] == 1 ? threadIdx.x % kTokens : threadIdx.x / kInToken) {}
+      : entry((view.stride[1] == 1 ? rank() / kTokens : rank() % kInToken) * kLength),
+        token(view.stride[1] == 1 ? rank() % kTokens : rank() / kInToken) {}
 };
 
 template <class T>
