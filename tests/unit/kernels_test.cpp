@@ -30,6 +30,10 @@ void mix_types(Case& problem, std::size_t& next) {
   }
 }
 
+Case f32_case(std::string_view profile, std::string_view op, std::string_view sizes) {
+  return case_of(fmt::format("{}/{}/parallel/f32/{}/slow_decay/4", profile, op, sizes));
+}
+
 class Kernel : public testing::TestWithParam<std::tuple<std::string, Path>> {
  protected:
   void SetUp() override {
@@ -136,6 +140,41 @@ TEST_P(Kernel, TakesTensorsOfAnyFloatType) {
   }
 }
 
+TEST_P(Kernel, CanUpdateBothSelectiveStatesInPlace) {
+  for (const char* profile : {"mamba1", "mamba2"}) {
+    for (const char* sizes : {"b2,T2,H6,N16,P48,d8,K4,resumed", "T600,H2,N3,P5,d4,K4,n5,resumed",
+                              "b2,T50,H2,N3,P2,d4,K21,resumed"}) {
+      const Case problem = f32_case(profile, "layer", sizes);
+      EXPECT_EQ(checksum(run(problem, Placement::in_place).results),
+                checksum(run(problem).results));
+    }
+  }
+}
+
+TEST_P(Kernel, TakesTensorsOfAnyFloatTypeInTheSelectiveProfilesToo) {
+  std::size_t next = 0;
+  for (int turn = 0; turn < 2; ++turn, ++next) {
+    for (Case problem : {f32_case("mamba1", "scan", "T70,H3,N17,P13,gate,skip,resumed"),
+                         f32_case("mamba1", "scan", "b2,T5,H4,G2,N16,P3,gate,skip,resumed"),
+                         f32_case("mamba2", "scan", "T40,H2,N17,P18,gate,skip,resumed"),
+                         f32_case("mamba1", "layer", "T9,H2,N4,P9,d8,K3,skip,resumed"),
+                         f32_case("mamba2", "layer", "T9,H2,N4,P9,d8,K3,skip,resumed")}) {
+      mix_types(problem, next);
+      expect_pass(problem, run(problem));
+    }
+  }
+}
+
+// Filters, states and groups that are wider than what a CUDA thread or block takes at once.
+TEST_P(Kernel, TakesSelectiveSizesBeyondTheUsual) {
+  for (const Case& problem : {f32_case("mamba1", "layer", "T90,H3,N2,P1,d4,K70,n4,skip,resumed"),
+                              f32_case("mamba1", "scan", "T4,H2,G2,N264,P3,gate,skip,resumed"),
+                              f32_case("mamba1", "scan", "T270,H2,G2,N17,P65,n2,gate,resumed"),
+                              f32_case("mamba2", "layer", "T2,H2,N2,P2100,d2,K1,skip")}) {
+    expect_pass(problem, run(problem));
+  }
+}
+
 TEST_P(Kernel, RefusesImpossibleSizesWithAReason) {
   Case problem = case_of("mamba3/scan/step/f32/T1,H4,G2,N8,P4,S2/typical/1");
   problem.sizes.G = 3;
@@ -153,7 +192,6 @@ INSTANTIATE_TEST_SUITE_P(
       return fmt::format("{}_{}", std::get<0>(test.param), name(std::get<1>(test.param)));
     });
 
-// Mamba-1, Mamba-2 and the backward pass have CPU kernels only.
 Execution on_cpu(const Case& problem, Path path = MC_PARALLEL,
                  Placement placement = Placement::compact) {
   std::string why_not;
@@ -162,40 +200,11 @@ Execution on_cpu(const Case& problem, Path path = MC_PARALLEL,
   return execute(*backend, problem, path, placement);
 }
 
-Case f32_case(std::string_view profile, std::string_view op, std::string_view sizes) {
-  return case_of(fmt::format("{}/{}/parallel/f32/{}/slow_decay/4", profile, op, sizes));
-}
-
 TEST(CpuKernel, CarriesTheConvolutionFromSlabToSlab) {
   for (const char* profile : {"mamba1", "mamba2"}) {
     for (const char* sizes :
          {"T1100,H2,G2,N3,P2,d4,K4,skip,resumed", "T1030,H2,N3,P2,d4,K5,n300,resumed"}) {
       const Case problem = f32_case(profile, "layer", sizes);
-      expect_pass(problem, on_cpu(problem));
-    }
-  }
-}
-
-TEST(CpuKernel, CanUpdateBothSelectiveStatesInPlace) {
-  for (const char* profile : {"mamba1", "mamba2"}) {
-    for (const char* sizes : {"b2,T2,H6,N16,P48,d8,K4,resumed", "T600,H2,N3,P5,d4,K4,n5,resumed"}) {
-      const Case problem = f32_case(profile, "layer", sizes);
-      for (const Path path : kPaths) {
-        EXPECT_EQ(checksum(on_cpu(problem, path, Placement::in_place).results),
-                  checksum(on_cpu(problem, path).results));
-      }
-    }
-  }
-}
-
-TEST(CpuKernel, TakesTensorsOfAnyFloatTypeInItsOwnProfilesToo) {
-  std::size_t next = 0;
-  for (int turn = 0; turn < 2; ++turn, ++next) {
-    for (Case problem : {f32_case("mamba1", "scan", "T70,H3,N17,P13,gate,skip,resumed"),
-                         f32_case("mamba2", "scan", "T40,H2,N17,P18,gate,skip,resumed"),
-                         f32_case("mamba1", "layer", "T9,H2,N4,P9,d8,K3,skip,resumed"),
-                         f32_case("mamba2", "layer", "T9,H2,N4,P9,d8,K3,skip,resumed")}) {
-      mix_types(problem, next);
       expect_pass(problem, on_cpu(problem));
     }
   }

@@ -37,6 +37,8 @@ TEST_P(BuiltInKernels, HoldOnRandomCases) {
   const Property& property = parse_property(std::get<1>(GetParam()));
   if (property.backward && std::get<2>(GetParam()) == MC_STEP)
     GTEST_SKIP() << "steps have no backward pass";
+  if (property.backward && std::get<0>(GetParam()) == "cuda")
+    GTEST_SKIP() << "the CUDA kernels have no backward pass";
   std::string why_not;
   Backend* backend = built_in(std::get<0>(GetParam()), why_not);
   if (backend == nullptr) GTEST_SKIP() << why_not;
