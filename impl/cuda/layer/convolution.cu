@@ -8,13 +8,13 @@
 namespace mambacheck::impl::cuda {
 namespace {
 
-constexpr int kThreads = 128;
+constexpr int kFilterThreads = 128;
 constexpr int kTaps = 4;  // that are applied together
 constexpr int kStrip = 16;
 constexpr int kWindow = kStrip + kTaps - 1;
 constexpr int kPiece = 64;
 
-struct Job {
+struct FilterJob {
   Scan scan;
   Convolution conv;
   View from, to;
@@ -27,7 +27,7 @@ struct Job {
 template <class T>
 class Filter {
  public:
-  __device__ Filter(const Job& job, const Piece& piece, Size c)
+  __device__ Filter(const FilterJob& job, const Piece& piece, Size c)
       : job_(job),
         conv_(job.conv),
         piece_(piece),
@@ -126,7 +126,7 @@ class Filter {
     }
   }
 
-  const Job& job_;
+  const FilterJob& job_;
   const Convolution& conv_;
   const Piece& piece_;
   const Sequence& sequence_;
@@ -135,18 +135,19 @@ class Filter {
 };
 
 template <class T>
-__global__ void __launch_bounds__(kThreads, 4) filter(const __grid_constant__ Job job) {
-  const Size c = 2 * (Size{blockIdx.x % job.blocks_across} * kThreads + threadIdx.x);
+__global__ void __launch_bounds__(kFilterThreads, 4) filter(const __grid_constant__ FilterJob job) {
+  const Size c = 2 * (Size{blockIdx.x % job.blocks_across} * kFilterThreads + threadIdx.x);
   const Piece piece = job.pieces.in_slot(job.scan, blockIdx.x / job.blocks_across);
   if (piece.exists && c < job.conv.channels) Filter<T>(job, piece, c).run();
 }
 
 // One token through a filter of at most kTaps, with all of a thread's loads in flight at once.
 template <class Read>
-__global__ void __launch_bounds__(kThreads, 8) filter_token(const __grid_constant__ Job job) {
+__global__ void __launch_bounds__(kFilterThreads, 8)
+    filter_token(const __grid_constant__ FilterJob job) {
   const Convolution& conv = job.conv;
   const unsigned row = blockIdx.x / job.blocks_across;
-  const Size c = Size{blockIdx.x % job.blocks_across} * kThreads + threadIdx.x;
+  const Size c = Size{blockIdx.x % job.blocks_across} * kFilterThreads + threadIdx.x;
   const int kept = conv.K - 1;
   if (c >= conv.channels) return;
   await_earlier_work();
@@ -172,7 +173,7 @@ __global__ void __launch_bounds__(kThreads, 8) filter_token(const __grid_constan
 void convolve(const Convolution& conv, const Scan& s, const View& from, const View& to,
               Context& context) {
   const bool one_token = s.T == 1 && !present(s.cu_seqlens) && conv.K <= kTaps;
-  const Size across = ceil_div(conv.channels, one_token ? kThreads : 2 * kThreads);
+  const Size across = ceil_div(conv.channels, one_token ? kFilterThreads : 2 * kFilterThreads);
   const bool crowded = s.b * s.T / kPiece * across > 4 * context.device.multiprocessors;
   const Pieces pieces(s, std::max<Size>(crowded ? kPiece : kStrip, conv.K));
   const bool usual = all_of_type(context.operand, {&conv.weight, &conv.bias, &conv.initial});
@@ -180,8 +181,9 @@ void convolve(const Convolution& conv, const Scan& s, const View& from, const Vi
     if (!one_token) return filter<T>;
     return usual ? filter_token<UsualTypes<T>> : filter_token<AnyTypes>;
   });
-  launch(kernel, {.blocks = pieces.slots * across, .threads = kThreads, .starts_early = one_token},
-         context, Job{s, conv, from, to, pieces, static_cast<unsigned>(across)});
+  launch(kernel,
+         {.blocks = pieces.slots * across, .threads = kFilterThreads, .starts_early = one_token},
+         context, FilterJob{s, conv, from, to, pieces, static_cast<unsigned>(across)});
 }
 
 }  // namespace mambacheck::impl::cuda

@@ -10,7 +10,7 @@
 namespace mambacheck::impl::cuda::mamba1 {
 namespace {
 
-constexpr int kThreads = 128;
+constexpr int kStepThreads = 128;
 constexpr int kRun = 4;   // entries that are read at once
 constexpr int kRuns = 2;  // of a lane
 
@@ -26,7 +26,7 @@ struct Small {
 };
 
 // An absent input points at another tensor, so that no load needs a branch.
-struct Job {
+struct StepJob {
   Small u, delta, z, out, B, C, A, bias, skip, initial, final;
   unsigned H, in_group, N, blocks_in_row;
   int lane_bits;  // 2^lane_bits lanes share a channel
@@ -47,10 +47,10 @@ __device__ __forceinline__ float4 widen(const Four<T>& four) {
 }
 
 template <class T, bool kLogRates>
-__global__ void __launch_bounds__(kThreads, 8) step(const __grid_constant__ Job job) {
+__global__ void __launch_bounds__(kStepThreads, 8) step(const __grid_constant__ StepJob job) {
   const unsigned lanes = 1 << job.lane_bits, lane = threadIdx.x & (lanes - 1);
   const unsigned row = blockIdx.x / job.blocks_in_row, block = blockIdx.x % job.blocks_in_row;
-  const unsigned place = (block * kThreads + threadIdx.x) >> job.lane_bits;
+  const unsigned place = (block * kStepThreads + threadIdx.x) >> job.lane_bits;
   const unsigned apart = job.N / kRuns;
   const bool active = place < job.H && lane * kRun < apart;
   const unsigned c = active ? place : 0, first = active ? lane * kRun : 0;
@@ -98,7 +98,7 @@ __global__ void __launch_bounds__(kThreads, 8) step(const __grid_constant__ Job 
 }
 
 // Null unless the types, the layouts and the sizes are the usual ones.
-std::optional<Job> usual_job(const AnyScan& s, const Context& context) {
+std::optional<StepJob> usual_job(const AnyScan& s, const Context& context) {
   const Selection& selection = s.selection;
   bool usual = has_usual_operands(s, context) &&
                all_of_type(Type::f32, {&s.D, &selection.dt_bias}) && s.N % (kRuns * kRun) == 0 &&
@@ -115,26 +115,27 @@ std::optional<Job> usual_job(const AnyScan& s, const Context& context) {
     return Small{view.data, static_cast<unsigned>(row_stride), static_cast<unsigned>(stride)};
   };
   const int lane_bits = std::bit_width((s.N - 1ULL) / (kRuns * kRun));
-  const Job job{.u = small(s.x, 2, s.H),
-                .delta = small(s.dt, 2, s.H),
-                .z = small(s.z, 2, s.H, s.x),
-                .out = small(s.out, 2, s.H),
-                .B = small(s.B, 2, s.G),
-                .C = small(s.C, 2, s.G),
-                .A = small(selection.A, 0, s.H),
-                .bias = small(selection.dt_bias, 0, s.H, selection.A),
-                .skip = small(s.D, 0, s.H, selection.A),
-                .initial = small(s.initial.h, 1, s.H),
-                .final = small(s.final.h, 1, s.H),
-                .H = static_cast<unsigned>(s.H),
-                .in_group = static_cast<unsigned>(s.H / s.G),
-                .N = static_cast<unsigned>(s.N),
-                .blocks_in_row = static_cast<unsigned>(ceil_div(s.H << lane_bits, kThreads)),
-                .lane_bits = lane_bits,
-                .gated = present(s.z),
-                .biased = present(selection.dt_bias),
-                .skipped = present(s.D),
-                .resumed = present(s.initial.h)};
+  const StepJob job{
+      .u = small(s.x, 2, s.H),
+      .delta = small(s.dt, 2, s.H),
+      .z = small(s.z, 2, s.H, s.x),
+      .out = small(s.out, 2, s.H),
+      .B = small(s.B, 2, s.G),
+      .C = small(s.C, 2, s.G),
+      .A = small(selection.A, 0, s.H),
+      .bias = small(selection.dt_bias, 0, s.H, selection.A),
+      .skip = small(s.D, 0, s.H, selection.A),
+      .initial = small(s.initial.h, 1, s.H),
+      .final = small(s.final.h, 1, s.H),
+      .H = static_cast<unsigned>(s.H),
+      .in_group = static_cast<unsigned>(s.H / s.G),
+      .N = static_cast<unsigned>(s.N),
+      .blocks_in_row = static_cast<unsigned>(ceil_div(s.H << lane_bits, kStepThreads)),
+      .lane_bits = lane_bits,
+      .gated = present(s.z),
+      .biased = present(selection.dt_bias),
+      .skipped = present(s.D),
+      .resumed = present(s.initial.h)};
   return usual ? std::optional(job) : std::nullopt;
 }
 
@@ -163,12 +164,13 @@ void run_any_step(const AnyScan& s, Context& context) {
 }  // namespace
 
 void run_step(const AnyScan& s, Context& context) {
-  const std::optional<Job> job = usual_job(s, context);
+  const std::optional<StepJob> job = usual_job(s, context);
   if (!job) return run_any_step(s, context);
   const auto kernel = with_type(context.operand, [&]<class T>(T) {
     return s.selection.A_is_log ? step<T, true> : step<T, false>;
   });
-  launch(kernel, {.blocks = s.b * job->blocks_in_row, .threads = kThreads, .starts_early = true},
+  launch(kernel,
+         {.blocks = s.b * job->blocks_in_row, .threads = kStepThreads, .starts_early = true},
          context, *job);
 }
 
