@@ -11,14 +11,24 @@ from workloads import STATES, Workload
 
 ARGUMENTS = ("Q", "K", "V", "ADT", "DT", "Trap", "Q_bias", "K_bias", "Angles", "D", "Z")
 
+
+def tile(*sizes: int) -> dict[str, int]:
+    return {f"BLOCK_SIZE_{axis}": size for axis, size in zip("MNK", sizes, strict=True)}
+
+
 # What their autotuner picks on an H100 for the published models: block sizes, warps, stages and
 # register limit.
 H100_WINNERS: dict[tuple[str, str], tuple[dict[str, int], int, int, int | None]] = {
     ("mamba3.mamba3_siso_fwd", "mamba3_siso_fwd_kernel"): ({}, 4, 2, 256),
     ("mamba3.angle_dt", "angle_dt_fwd_kernel"): ({}, 2, 2, None),
     ("mamba3.mamba3_siso_step", "mamba3_siso_step_kernel"): ({}, 2, 1, None),
+    ("ssd_chunk_state", "_chunk_cumsum_fwd_kernel"): ({"BLOCK_SIZE_H": 2}, 4, 3, None),
+    ("ssd_chunk_state", "_chunk_state_fwd_kernel"): (tile(64, 128, 32), 4, 4, None),
+    ("ssd_state_passing", "_state_passing_fwd_kernel"): ({"BLOCK_SIZE": 2048}, 4, 3, None),
+    ("ssd_bmm", "_bmm_chunk_fwd_kernel"): (tile(128, 64, 32), 4, 4, None),
+    ("ssd_chunk_scan", "_chunk_scan_fwd_kernel"): (tile(32, 64, 32), 2, 5, None),
 }
-MAMBA2_CHUNK = 256
+MAMBA2_CHUNK = 256  # their default, and faster than 64 or 128
 
 
 def installed() -> bool:
