@@ -4,7 +4,7 @@ add_library(mambacheck_cuda SHARED
   layer/convolution.cu layer/elementwise.cu layer/grouped_norm.cu layer/layer.cpp layer/matmul.cpp
   layer/selective.cpp
   mamba1/prefill.cu mamba1/scan.cpp mamba1/step.cu
-  staged/chunked.cu staged/recurrent.cu staged/staged.cu staged/turn_keys.cu
+  staged/chunked.cu staged/recurrent.cu staged/staged.cu
   step/deferred.cu step/step.cu)
 target_link_libraries(mambacheck_cuda PRIVATE mc_impl_common CUDA::cudart_static CUDA::cublasLt)
 target_link_options(mambacheck_cuda PRIVATE

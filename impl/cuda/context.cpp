@@ -3,6 +3,7 @@
 #include <limits>
 #include <map>
 #include <mutex>
+#include <set>
 #include <stdexcept>
 #include <string>
 
@@ -61,6 +62,17 @@ const Device& current_device() {
   auto found = devices.find(ordinal);
   if (found == devices.end()) found = devices.emplace(ordinal, open_device(ordinal)).first;
   return found->second;
+}
+
+void allow_shared_memory(const void* kernel, const Device& device) {
+  static std::mutex mutex;
+  static std::set<std::pair<const void*, int>> allowed;
+  const std::scoped_lock lock(mutex);
+  if (allowed.contains({kernel, device.ordinal})) return;
+  check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                             device.shared_bytes),
+        "reserving shared memory");
+  allowed.emplace(kernel, device.ordinal);
 }
 
 Context::~Context() {

@@ -4,6 +4,8 @@
 #include <cuda_runtime_api.h>
 
 #include <cstdint>
+#include <tuple>
+#include <utility>
 #include <vector>
 
 #include "common/problem.hpp"
@@ -25,6 +27,9 @@ struct Device {
 
 // The calling thread's device. Throws if there is none, or if the kernels cannot run on it.
 const Device& current_device();
+
+// Lets a kernel have all the shared memory of the current device. Only the first call takes time.
+void allow_shared_memory(const void* kernel, const Device& device);
 
 // Allows one-time set-up while the caller is capturing a graph.
 class RelaxedCapture {
@@ -52,11 +57,27 @@ class Context {
     return static_cast<T*>(allocate(count * static_cast<Size>(sizeof(T))));
   }
 
+  // Several arrays in one allocation, which takes the host less time.
+  template <class... T, class... Counts>
+  std::tuple<T*...> scratch_parts(Counts... counts) {
+    char* next = scratch<char>((padded<T>(counts) + ...));
+    const auto take = [&next](Size bytes) -> void* {
+      return bytes == 0 ? nullptr : std::exchange(next, next + bytes);
+    };
+    return {static_cast<T*>(take(padded<T>(counts)))...};
+  }
+
   const Device& device;
   cudaStream_t stream;
   Type operand;  // of matrix products: f32, f16 or bf16
 
  private:
+  template <class T>
+  static Size padded(Size count) {
+    constexpr Size kAlignment = 256;
+    return (count * static_cast<Size>(sizeof(T)) + kAlignment - 1) / kAlignment * kAlignment;
+  }
+
   void* allocate(Size bytes);
 
   std::vector<void*> allocations_;

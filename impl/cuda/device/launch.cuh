@@ -41,9 +41,16 @@ struct Grid {
 };
 
 // From Hopper on, a kernel's blocks can start while the last blocks of the one before it drain.
-__device__ __forceinline__ void await_earlier_work() {
+__device__ __forceinline__ void admit_later_work() {
 #if __CUDA_ARCH__ >= 900
-  asm volatile("griddepcontrol.launch_dependents;\ngriddepcontrol.wait;" ::: "memory");
+  asm volatile("griddepcontrol.launch_dependents;" ::: "memory");
+#endif
+}
+
+__device__ __forceinline__ void await_earlier_work() {
+  admit_later_work();
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait;" ::: "memory");
 #endif
 }
 
@@ -65,9 +72,7 @@ static void launch(void (*kernel)(Parameters...), Grid grid, const Context& cont
     throw std::length_error("the call needs more blocks than a grid can have");
   }
   if (grid.shared_bytes > kDefaultSharedBytes) {
-    check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
-                               context.device.shared_bytes),
-          "reserving shared memory");
+    allow_shared_memory(reinterpret_cast<const void*>(kernel), context.device);
   }
   cudaLaunchAttribute early{};
   early.id = cudaLaunchAttributeProgrammaticStreamSerialization;

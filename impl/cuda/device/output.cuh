@@ -17,14 +17,28 @@ __device__ double inverse_rms(Size count, double eps, Element element) {
   return rsqrt(lane_sum(squares) / static_cast<double>(count) + eps);
 }
 
-// All the factors of an element that do not depend on y. The gate's fifth axis is the rank: only a
-// dense layer gives it a stride.
+// All the factors of an element that do not depend on y.
+struct Gain {
+  float of_gate, factor;
+
+  template <class Read = AnyTypes>
+  __device__ static Gain at(const Scan& s, Size h, Size r, Size p) {
+    return {Read::other(1.f, s.mimo_z, h, r, p),
+            Read::other(1.f, s.mimo_out, h, r, p) * Read::other(1.f, s.norm, h, p)};
+  }
+
+  __device__ float operator()(const Scan& s, float gate) const {
+    const float z = gate * of_gate;
+    return present(s.z) ? z * sigmoid(z) * factor : factor;
+  }
+};
+
+// The gate's fifth axis is the rank: only a dense layer gives it a stride.
 template <class Read = AnyTypes>
 __device__ __forceinline__ float output_gain(const Scan& s, Size row, Size t, Size h, Size r,
                                              Size p) {
-  const float z = Read::operand(0.f, s.z, row, t, h, p, r) * Read::other(1.f, s.mimo_z, h, r, p);
-  const float factor = Read::other(1.f, s.mimo_out, h, r, p) * Read::other(1.f, s.norm, h, p);
-  return present(s.z) ? z * sigmoid(z) * factor : factor;
+  const float gate = Read::operand(0.f, s.z, row, t, h, p, r);
+  return Gain::at<Read>(s, h, r, p)(s, gate);
 }
 
 // Writes one token of one head, as one of so many whole warps. y(r, p) includes the skip term.

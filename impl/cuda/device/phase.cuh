@@ -26,11 +26,14 @@ __device__ inline double initial_turns(const Scan& s, Size sequence, Size h, Siz
 }
 
 // What one token adds to the phase.
+__device__ __forceinline__ double angle_turns(const Scan& s, double angle, double dt) {
+  return s.dense ? to_turns(-dt * angle) : wrapped(0.5 * dt * tanh(angle));
+}
+
 template <class Read = AnyTypes>
 __device__ double token_turns(const Scan& s, Size row, Size t, Size h, Size pair) {
   const double angle = Read::operand(0., s.angle, row, t, h, pair);
-  const double dt = Read::other(0., s.dt, row, t, h);
-  return s.dense ? to_turns(-dt * angle) : wrapped(0.5 * dt * tanh(angle));
+  return angle_turns(s, angle, Read::other(0., s.dt, row, t, h));
 }
 
 struct Rotation {

@@ -54,22 +54,17 @@ struct Piece {
 // of them do not exist.
 struct Pieces {
   Size length, per_row;
-  Size slots;  // one for each piece
   Size links;  // one for each piece that has a successor
+  Size slots;  // one for each piece
 
   Pieces(const Scan& s, Size length)
       : length(length),
         per_row(s.T == 0 ? 1 : ceil_div(s.T, length)),
-        slots(present(s.cu_seqlens) ? s.T / length + s.n : s.n * per_row),
-        links(present(s.cu_seqlens) && per_row > 1 ? per_row : s.b * (per_row - 1)) {}
+        links(present(s.cu_seqlens) && per_row > 1 ? per_row : s.b * (per_row - 1)),
+        slots(links + s.n) {}
 
   __device__ Size count(const Sequence& sequence) const {
     return max(Size{1}, ceil_div(sequence.end - sequence.begin, length));
-  }
-
-  __device__ Size first_slot(const Scan& s, const Sequence& sequence) const {
-    return present(s.cu_seqlens) ? sequence.begin / length + sequence.index
-                                 : sequence.index * per_row;
   }
 
   // A piece with a successor holds exactly one token whose place in the row is a multiple of
@@ -78,27 +73,27 @@ struct Pieces {
     return sequence.row * (per_row - 1) + ceil_div(sequence.begin, length);
   }
 
+  // A packed row's slots hold the piece after each link, and then each member's first piece.
   __device__ Piece in_slot(const Scan& s, Size slot) const {
-    const auto starts_by = [&](const Sequence& other) { return first_slot(s, other) <= slot; };
-    const Sequence sequence =
-        present(s.cu_seqlens)
-            ? last_member(s, max(Size{0}, slot - (slots - s.n)), min(slot, s.n - 1), starts_by)
-            : sequence_at(s, slot / per_row);
-    return piece(sequence, slot - first_slot(s, sequence), count(sequence));
+    if (!present(s.cu_seqlens)) return piece(sequence_at(s, slot / per_row), slot % per_row, true);
+    if (slot >= links) return piece(sequence_at(s, slot - links), 0, true);
+    const Piece before = before_link(s, slot);
+    return piece(before.sequence, before.position + 1, before.exists);
   }
 
   __device__ Piece before_link(const Scan& s, Size link) const {
     const auto starts_by = [&](const Sequence& other) { return other.begin <= link * length; };
     const Sequence sequence = present(s.cu_seqlens) ? last_member(s, 0, s.n - 1, starts_by)
                                                     : sequence_at(s, link / (per_row - 1));
-    return piece(sequence, link - first_link(sequence), count(sequence) - 1);
+    const Size position = link - first_link(sequence);
+    return piece(sequence, position,
+                 position >= 0 && sequence.begin + (position + 1) * length < sequence.end);
   }
 
  private:
-  __device__ Piece piece(const Sequence& sequence, Size position, Size limit) const {
+  __device__ Piece piece(const Sequence& sequence, Size position, bool exists) const {
     const Size begin = sequence.begin + position * length;
-    return {sequence, position, begin, min(begin + length, sequence.end),
-            position >= 0 && position < limit};
+    return {sequence, position, begin, min(begin + length, sequence.end), exists};
   }
 };
 

@@ -40,6 +40,8 @@ struct Job {
   SegmentStates openings = {};   // two for each link
   float* decays = nullptr;       // [links,H], of whole segments
   double* turns = nullptr;       // [n,H,S] at each sequence's end, if the final state is wanted
+  bool by_length = false;        // whether the longest segments start first
+  int round = 0;                 // multiprocessors, if each then holds two blocks
 
   // The indices of a segment's head in those tensors.
   __device__ Size summary_index(const Sequence& sequence, Size position, Size h) const {
@@ -55,12 +57,15 @@ enum class Pass { summaries, outputs };
 struct Kernel {
   void (*function)(Job);
   int threads, shared_bytes;
+  int resident;        // blocks on a multiprocessor
+  bool starts_early;  // whether it may: the engines are built for different GPUs
 };
 
 // The same kernel, on the warp-wide products of sm_80 or on the warpgroup products of sm_90a.
 Kernel warp_kernel(const AnyScan& scan, Type operand, Pass pass);
 Kernel warpgroup_kernel(const AnyScan& scan, Type operand, Pass pass);
 
+inline int xknob() { const char* v = getenv("XK"); return v ? atoi(v) : 13; }
 void link_segments(const Job& job, Context& context);
 
 }  // namespace mambacheck::impl::cuda::fused

@@ -58,17 +58,23 @@ Size segment_length(const Scan& s, const Device& device) {
       best = segments;
     }
   }
+  if (xknob() & 16) return s.T;
   if (best > 1 || !present(s.cu_seqlens)) return ceil_div(chunks, best) * tokens;
   // The members' lengths are unknown here. Those that would outlast the rest by far are cut.
   return std::max(chunks, ceil_div(runs * chunks, resident)) * 3 / 2 * tokens;
 }
 
-void launch_pass(const Job& job, Pass pass, const Context& context) {
+void launch_pass(Job job, Pass pass, const Context& context) {
   const AnyScan& s = job.scan;
   const Kernel kernel = kernel_for(s, pass, context);
   const Size segments = pass == Pass::outputs ? job.segments.slots : job.segments.links;
-  const Size blocks = segments * s.H * ceil_div(s.P, kTile);
-  launch(kernel.function, {blocks, kernel.threads, kernel.shared_bytes}, context, job);
+  Size blocks = segments * s.H * ceil_div(s.P, kTile);
+  job.by_length = pass == Pass::outputs && present(s.cu_seqlens) && (xknob() & 4);
+  if (job.by_length && kernel.resident == 2 && blocks > context.device.multiprocessors && (xknob() & 8)) {
+    job.round = context.device.multiprocessors;
+    blocks = std::max<Size>(blocks, 2 * job.round);
+  }
+  launch(kernel.function, {blocks, kernel.threads, kernel.shared_bytes, pass == Pass::outputs && job.segments.links > 0 && kernel.starts_early && (xknob() & 2)}, context, job);
 }
 
 }  // namespace
@@ -86,14 +92,13 @@ bool fits_fused(const AnyScan& s, const Context& context) {
 void run_fused(const AnyScan& s, Context& context) {
   using namespace fused;
   Job job{s, Pieces(s, segment_length(s, context.device))};
-  if (present(s.final.angle)) job.turns = context.scratch<double>(s.n * s.H * s.S);
+  const Size heads = job.segments.links * s.H, states = heads * s.P * s.N, phases = heads * s.S;
+  std::tie(job.summaries.state, job.openings.state, job.summaries.phase, job.openings.phase,
+           job.decays, job.turns) =
+      context.scratch_parts<float, float, Phase, Phase, float, double>(
+          states, 2 * states, phases, 2 * phases, heads,
+          present(s.final.angle) ? s.n * s.H * s.S : 0);
   if (job.segments.links > 0) {
-    const Size heads = job.segments.links * s.H, states = heads * s.P * s.N, phases = heads * s.S;
-    float* reals = context.scratch<float>(3 * (states + phases) + heads);
-    auto* angles = reinterpret_cast<Phase*>(reals + 3 * states + heads);
-    job.summaries = {reals, angles};
-    job.openings = {reals + states, angles + phases};
-    job.decays = reals + 3 * states;
     launch_pass(job, Pass::summaries, context);
     link_segments(job, context);
   }

@@ -1,170 +1,178 @@
-// The matrix form of the recurrence, chunk by chunk. Operands wait in shared memory as f32, and are
-// rounded to T on their way into the tensor cores; if T is float, plain FMAs take their place.
+// The matrix form of the recurrence, chunk by chunk.
 #include "cuda/device/chunk.cuh"
-#include "cuda/staged/stages.cuh"
+#include "cuda/staged/feeder.cuh"
 
 namespace mambacheck::impl::cuda::staged {
 namespace {
 
 static_assert(kTile == kChunk, "every matrix here is square");
 
-constexpr int kThreads = 256;  // eight warps, each with 16 x 32 elements of a result
-constexpr int kHeld = kTile * kTile / kThreads;
-
-using Matrix = float[kTile][kTile + 4];
-using Result = float[kHeld];
-
 struct Shared {
-  Matrix state, queries, left, right;
+  Matrix state, queries, values, writes;
+  Matrix keys;  // replaced by the scores
   ChunkWeights weights;
+  PhaseSteps steps;
 };
 
-__device__ int first_column() { return threadIdx.x / kWarp / 4 * 32; }
-__device__ int row_of(int i) { return threadIdx.x / kWarp % 4 * 16 + fragment_row(i); }
-__device__ int column_of(int i) { return first_column() + fragment_column(i); }
+// A thread has 4 x 4 elements of a product, and a warp 16 x 32. Shared memory serves two lanes at
+// once if they ask for the same run, and their numbers differ in one of the two lowest bits.
+using Result = float[4][4];
+
+__device__ int row_run() { return warp_id() / 2 * 4 + lane_id() / 16 * 2 + lane_id() / 2 % 2; }
+__device__ int column_run() { return warp_id() % 2 * 8 + lane_id() / 4 % 4 * 2 + lane_id() % 2; }
+
+// The axis of an operand that a product sums over.
+enum class Over { columns, rows };
+
+// block[i][k], for the four lines of a run and the k-th run of the sum.
+template <Over kAxis>
+__device__ void load_block(Result& block, Matrix& matrix, unsigned run, unsigned k) {
+#pragma unroll
+  for (int i = 0; i < 4; ++i) {
+    if constexpr (kAxis == Over::columns) {
+      const float4 v = matrix.run(run, i, k);
+      block[i][0] = v.x, block[i][1] = v.y, block[i][2] = v.z, block[i][3] = v.w;
+    } else {
+      const float4 v = matrix.run(k, i, run);
+      block[0][i] = v.x, block[1][i] = v.y, block[2][i] = v.z, block[3][i] = v.w;
+    }
+  }
+}
 
 template <class Visit>
 __device__ void each_element(Result& result, Visit visit) {
 #pragma unroll
-  for (int i = 0; i < kHeld; ++i) visit(result[i], row_of(i), column_of(i));
+  for (int i = 0; i < 16; ++i) visit(result[i / 4][i % 4], i / 4, i % 4);
 }
 
-// result += a b^T
-template <class T>
-__device__ void add_product(Result& result, const Matrix& a, const Matrix& b) {
-  if constexpr (std::is_same_v<T, float>) {
-    const auto run = [](const float& first) { return reinterpret_cast<const float4&>(first); };
-#pragma unroll 2
-    for (int k = 0; k < kTile; k += 4) {
-      each_element(result, [&](float& sum, int row, int column) {
-        const float4 u = run(a[row][k]), v = run(b[column][k]);
-        sum = fmaf(u.w, v.w, fmaf(u.z, v.z, fmaf(u.y, v.y, fmaf(u.x, v.x, sum))));
-      });
-    }
-  } else {
-    const auto two = [](const float& first) {
-      return pack<T>(reinterpret_cast<const float2&>(first));
-    };
+// The operands are 0 from `depth` on.
+template <Over kLeft, Over kRight>
+__device__ void add_product(Result& result, Matrix& left, Matrix& right, int depth) {
+  const unsigned rows = row_run(), columns = column_run(), runs = (depth + 3) / 4;
+#pragma unroll 4
+  for (unsigned run = 0; run < runs; ++run) {
+    Result a, b;
+    load_block<kLeft>(a, left, rows, run);
+    load_block<kRight>(b, right, columns, run);
 #pragma unroll
-    for (int k = fragment_column(0); k < kTile; k += 16) {
-      const float *upper = a[row_of(0)] + k, *lower = a[row_of(2)] + k;
-      const unsigned left[4] = {two(upper[0]), two(lower[0]), two(upper[8]), two(lower[8])};
-#pragma unroll
-      for (int i = 0; i < kHeld; i += 4) {
-        const float* right = b[first_column() + 2 * i + fragment_row(0)] + k;
-        mma<T>(result + i, left, two(right[0]), two(right[8]));
-      }
+    for (int k = 0; k < 4; ++k) {
+      each_element(result, [&](float& sum, int i, int j) { sum = fmaf(a[i][k], b[j][k], sum); });
     }
   }
 }
 
-// One chunk of one tile.
+__device__ float4 run_of(const float (&row)[4]) { return {row[0], row[1], row[2], row[3]}; }
+
 struct Chunk {
   const Scan& s;
   const Tile& tile;
+  const Feeder& feeder;
+  Shared& shared;
   Size begin;
   int length;
 
-  // Fills a matrix with element(t, channel), or its transpose. Tokens past the end are 0.
-  template <bool kTransposed, class Element>
-  __device__ void stage(Matrix& to, Element element) const {
-    const int channel = threadIdx.x % kTile;
-#pragma unroll 8
-    for (int t = threadIdx.x / kTile; t < kChunk; t += kThreads / kTile) {
-      const float value = element(min(t, length - 1), channel);
-      (kTransposed ? to[channel][t] : to[t][channel]) = t < length ? value : 0;
+  __device__ void run(const Buffers& buffers) const {
+    const float decay = shared.weights.decay;  // the next chunk's weights may come before the end
+    Result writes = {};
+    for (int r = 0; r < s.R; ++r) {
+      Result y = {};
+      for (int source = 0; source < s.R; ++source) {
+        stage(r, source);
+        if (source == 0) read_state(y);
+        if (r == 0) add_product<Over::rows, Over::rows>(writes, shared.writes, shared.keys, length);
+        mix(y);
+      }
+      store_outputs(y, buffers, r);
+    }
+    update_state(writes, decay);
+  }
+
+ private:
+  __device__ void stage(int r, int source) const {
+    const auto into = [](Matrix& matrix) {
+      return [&matrix](int t, float2 two) { matrix.two(t, lane_id()) = two; };
+    };
+    if (r > 0 || source > 0) __syncthreads();
+    const Feeder::Columns queries = feeder.load_keys(s.C, s.C_bias, r);
+    const Feeder::Columns keys = feeder.load_keys(s.B, s.B_bias, source);
+    const Feeder::Columns values = feeder.load_values(source);
+    feeder.each_key(queries, kTile, into(shared.queries));
+    feeder.each_key(keys, kTile, into(shared.keys));
+    feeder.each_value(values, kTile, [&](int t, float2 x) {
+      const auto clamped = [](float v) { return fminf(fmaxf(v, -FLT_MAX), FLT_MAX); };
+      const float weight = shared.weights.write[t];
+      into(shared.values)(t, {clamped(x.x), clamped(x.y)});  // see kLargest
+      into(shared.writes)(t, {x.x * weight, x.y * weight});
+    });
+    __syncthreads();
+  }
+
+  __device__ void read_state(Result& y) const {
+    add_product<Over::columns, Over::columns>(y, shared.queries, shared.state, tile.columns);
+    each_element(y, [&](float& sum, int i, int) { sum *= shared.weights.read[4 * row_run() + i]; });
+  }
+
+  // A warp has nothing to do beyond the diagonal.
+  __device__ void mix(Result& y) const {
+    const int reach = min(length, warp_id() / 2 * 16 + 16);
+    Result scores = {};
+    if (warp_id() % 2 * 32 < reach) {
+      add_product<Over::columns, Over::columns>(scores, shared.queries, shared.keys, tile.columns);
+      each_element(scores, [&](float& score, int i, int j) {
+        const int t = 4 * row_run() + i, u = 4 * column_run() + j;
+        score = shared.weights.masked(score, score * shared.weights.earlier(t, u), t, t - u);
+      });
+    }
+    __syncthreads();
+#pragma unroll
+    for (int i = 0; i < 4; ++i) shared.keys.run(row_run(), i, column_run()) = run_of(scores[i]);
+    __syncthreads();
+    add_product<Over::columns, Over::rows>(y, shared.keys, shared.values, reach);
+  }
+
+  __device__ void store_outputs(const Result& y, const Buffers& buffers, int r) const {
+    const int t = 4 * row_run();
+    float4* first = reinterpret_cast<float4*>(tile.y(s, buffers, begin + t, r)) + column_run();
+#pragma unroll
+    for (int i = 0; i < 4; ++i) {
+      if (t + i < length && 4 * column_run() < tile.rows) first[i * Matrix::kRuns] = run_of(y[i]);
     }
   }
 
-  template <bool kTransposed>
-  __device__ void stage_keys(Matrix& to, const float* buffer, Size r) const {
-    const float* first = tile.keys(s, buffer, begin, r);
-    const Size pitch = s.H * s.R * s.N;
-    stage<kTransposed>(
-        to, [&](int t, int n) { return n < tile.columns ? __ldg(first + t * pitch + n) : 0.f; });
-  }
-
-  template <class Adjust>
-  __device__ void stage_values(Matrix& to, Size r, Adjust adjust) const {
-    stage<true>(to, [&](int t, int p) { return adjust(tile.value(s, begin + t, r, p), t); });
+  __device__ void update_state(const Result& writes, float decay) const {
+#pragma unroll
+    for (int i = 0; i < 4; ++i) {
+      float4& run = shared.state.run(row_run(), i, column_run());
+      run = {fmaf(run.x, decay, writes[i][0]), fmaf(run.y, decay, writes[i][1]),
+             fmaf(run.z, decay, writes[i][2]), fmaf(run.w, decay, writes[i][3])};
+    }
   }
 };
 
-template <class T>
-__device__ void write_outputs(const Chunk& chunk, const Buffers& buffers, Size r, Shared& shared) {
-  chunk.stage_keys<false>(shared.queries, buffers.queries, r);
-  __syncthreads();
-  Result y = {};
-  add_product<T>(y, shared.queries, shared.state);
-  each_element(y, [&](float& sum, int t, int) { sum *= shared.weights.read[t]; });
-  for (Size source = 0; source < chunk.s.R; ++source) {
-    chunk.stage_keys<false>(shared.left, buffers.keys, source);
-    chunk.stage_values(shared.right, source,
-                       [](float x, int) { return fminf(fmaxf(x, -kLargest<T>), kLargest<T>); });
-    __syncthreads();
-    Result scores = {};
-    add_product<T>(scores, shared.queries, shared.left);
-    __syncthreads();
-    each_element(scores, [&](float& score, int t, int u) {
-      shared.left[t][u] =
-          shared.weights.masked(score, score * shared.weights.earlier(t, u), t, t - u);
-    });
-    __syncthreads();
-    add_product<T>(y, shared.left, shared.right);
-    __syncthreads();
-  }
-  each_element(y, [&](float& sum, int t, int p) {
-    if (t < chunk.length && p < chunk.tile.rows) {
-      chunk.tile.y(chunk.s, buffers, chunk.begin + t, r)[p] = sum;
-    }
-  });
-}
-
-template <class T>
-__device__ void update_state(const Chunk& chunk, const Buffers& buffers, Shared& shared) {
-  const ChunkWeights& weights = shared.weights;
-  Result writes = {};
-  for (Size r = 0; r < chunk.s.R; ++r) {
-    chunk.stage_values(shared.left, r, [&](float x, int t) { return x * weights.write[t]; });
-    chunk.stage_keys<true>(shared.right, buffers.keys, r);
-    __syncthreads();
-    add_product<T>(writes, shared.left, shared.right);
-    __syncthreads();
-  }
-  each_element(writes, [&](float& write, int p, int n) {
-    shared.state[p][n] = fmaf(shared.state[p][n], weights.decay, write * weights.unit);
-  });
-  __syncthreads();
-}
-
-template <class T>
 __global__ void __launch_bounds__(kThreads, 2)
-    chunked_kernel(const __grid_constant__ AnyScan s, const Buffers buffers) {
+    chunked_kernel(const __grid_constant__ AnyScan s, const __grid_constant__ Buffers buffers) {
   extern __shared__ float4 memory[];
   Shared& shared = *reinterpret_cast<Shared*>(memory);
   const Tile tile(s);
+  Feeder feeder(s, tile);
   tile.open(s, shared.state);
   for (Size begin = tile.sequence.begin; begin < tile.sequence.end; begin += kChunk) {
-    const Chunk chunk{s, tile, begin,
-                      static_cast<int>(min(Size{kChunk}, tile.sequence.end - begin))};
-    if (threadIdx.x < kWarp) {
+    const int length = min(Size{kChunk}, tile.sequence.end - begin);
+    if (warp_id() == 0) {
       const Size t = begin + 2 * lane_id();
-      shared.weights.fill<T>(
+      shared.weights.fill<float>(
           {weights_at(s, tile.sequence, t, tile.h), weights_at(s, tile.sequence, t + 1, tile.h)});
     }
-    for (Size r = 0; r < s.R; ++r) write_outputs<T>(chunk, buffers, r, shared);
-    update_state<T>(chunk, buffers, shared);
+    feeder.advance(begin, length, shared.steps);
+    Chunk{s, tile, feeder, shared, begin, length}.run(buffers);
   }
-  for (int i = threadIdx.x; i < kTile * kTile; i += kThreads) {
-    tile.close(s, buffers, i / kTile, i % kTile, shared.state[i / kTile][i % kTile]);
-  }
+  tile.close(s, buffers, shared.state, feeder.phase());
 }
 
 }  // namespace
 
 void run_chunked(const AnyScan& s, const Buffers& buffers, Context& context) {
-  const auto kernel = with_type(context.operand, []<class T>(T) { return &chunked_kernel<T>; });
-  launch(kernel, {Tile::count(s), kThreads, sizeof(Shared)}, context, s, buffers);
+  launch(chunked_kernel, {Tile::count(s), kThreads, sizeof(Shared)}, context, s, buffers);
 }
 
 }  // namespace mambacheck::impl::cuda::staged

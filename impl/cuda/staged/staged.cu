@@ -1,85 +1,105 @@
-// Runs the stages in order, and holds the last ones.
+// Runs the stages in order, and holds the one that makes the outputs.
 #include "cuda/device/output.cuh"
 #include "cuda/scan.hpp"
 #include "cuda/staged/stages.cuh"
+#include "cuda/staged/strip.cuh"
 
 namespace mambacheck::impl::cuda {
 namespace staged {
 namespace {
 
-void store_outputs(const Scan& s, const float* parts, Context& context) {
-  for_each<kWarp>(s.b * s.T * s.H, context, [=] __device__(Index index) {
-    const Size h = index.take(s.H), t = index.take(s.T), row = index.rest;
-    const auto y = [&](Size r, Size p) {
-      const float* part = parts + token_index(s, row, t, h, r) * tiles(s.N) * s.P + p;
-      float sum = load(s.D, h, p) * value_at(s, row, t, h, r, p);
-      for (Size tile = 0; tile < tiles(s.N); ++tile) sum += part[tile * s.P];
-      return sum;
-    };
-    write_output(s, row, t, h, y, [&](Size r, Size p) { return output_gain(s, row, t, h, r, p); });
-  });
-}
+// A strip of one head's tokens, on one warp.
+template <bool kNormed>
+struct Outputs {
+  const Scan& s;
+  const Buffers& buffers;
+  Size row, t, h;
+  int count;
 
-__device__ float2 last_write(const Scan& s, const Sequence& sequence, Size h, Size p, Pair pair) {
-  const Token last(s, sequence.row, sequence.end - 1, h);
-  float2 sum = {};
-  for (Size r = 0; r < s.R; ++r) {
-    const float2 key = biased_pair(s.B, s.B_bias, last, r, pair);
-    const float value = value_at(s, last.row, last.t, h, r, p);
-    sum = {sum.x + key.x * value, sum.y + key.y * value};
-  }
-  return sum;
-}
-
-// In f64: a run of steps would pile up the rounding of an f32 cosine and sine.
-__device__ double2 turned_back(double2 v, double turns) {
-  double sin, cos;
-  sincospi(2 * turns, &sin, &cos);
-  return {v.x * cos + v.y * sin, v.y * cos - v.x * sin};
-}
-
-void store_final_state(const Scan& s, const Buffers& buffers, Context& context) {
-  for_each(s.n * s.H * s.P * pair_count(s), context, [=] __device__(Index index) {
-    const Size j = index.take(pair_count(s));
-    const float* state = buffers.state + index.rest * s.N;
-    const Size p = index.take(s.P), head = index.rest, h = index.take(s.H), i = index.rest;
-    const Sequence sequence = sequence_at(s, i);
-    const Pair pair = pair_at(s, j);
-    if (sequence.empty()) {
-      for (const Size n : {pair.first, pair.second}) {
-        copy_element(s.initial.h, s.final.h, i, h, p, n);
-        copy_element(s.initial.write, s.final.write, i, h, p, n);
+  __device__ void write() const {
+#pragma unroll 1
+    for (Size first = 0; first < s.P; first += kWarp) {
+      const Size p = min(first + lane_id(), s.P - 1);
+      const int stored = p == first + lane_id() ? count : 0;
+      float sums[kStrip] = {};
+#pragma unroll 1
+      for (Size r = 0; r < s.R; ++r) {
+        add_rank(sums, r, p);
+        if (!s.dense && r + 1 < s.R) continue;
+        store_strip(sums, stored, s.out, row, t, h, s.dense ? r : 0, p);
+#pragma unroll
+        for (float& sum : sums) sum = 0;
       }
-      return;
     }
-    const auto store_pair = [&](auto value, const View& to) {
-      store(value.x, to, i, h, p, pair.first);
-      if (pair.whole()) store(value.y, to, i, h, p, pair.second);
-    };
-    const double2 turned = {state[pair.first], state[pair.second]};
-    store_pair(s.dense && j < s.S ? turned_back(turned, buffers.turns[head * s.S + j]) : turned,
-               s.final.h);
-    if (present(s.final.write)) store_pair(last_write(s, sequence, h, p, pair), s.final.write);
-  });
+  }
+
+ private:
+  // With the skip term.
+  __device__ void gather(float (&y)[kStrip], Size r, Size p) const {
+    const Strip x(count, s.x, row, t, h, r, p);
+    const float skip = load(s.D, h, p), factor = load_or(1.f, s.mimo_x, h, r, p);
+    const float* part = buffers.y_at(s, row, t, h, r, p);
+    float sums[kStrip] = {};
+#pragma unroll 1
+    for (Size left = tiles(s.N); left > 0; --left, part += s.T * kTile) {
+#pragma unroll
+      for (int i = 0; i < kStrip; ++i) sums[i] += i < count ? part[i * kTile] : 0;
+    }
+    x.read(y);
+#pragma unroll
+    for (int i = 0; i < kStrip; ++i) y[i] = sums[i] + skip * (y[i] * factor);
+  }
+
+  __device__ void normalize(float (&y)[kStrip], Size r) const {
+#pragma unroll 1
+    for (int token = 0; token < count; ++token) {
+      const Outputs one{s, buffers, row, t + token, h, 1};
+      const float scale = inverse_rms(s.P, s.eps, [&](Size p) {
+        float element[kStrip];
+        one.gather(element, r, p);
+        return element[0];
+      });
+#pragma unroll
+      for (int i = 0; i < kStrip; ++i) y[i] *= i == token ? scale : 1;
+    }
+  }
+
+  __device__ void add_rank(float (&sums)[kStrip], Size r, Size p) const {
+    const Strip z(present(s.z) ? count : 0, s.z, row, t, h, p, r);
+    const Gain gain = Gain::at(s, h, r, p);
+    float y[kStrip], gates[kStrip];
+    gather(y, r, p);
+    if constexpr (kNormed) normalize(y, r);
+    z.read(gates);
+#pragma unroll
+    for (int i = 0; i < kStrip; ++i) sums[i] += y[i] * gain(s, gates[i]);
+  }
+};
+
+template <bool kNormed>
+__global__ void __launch_bounds__(kThreads, 3)
+    output_kernel(const __grid_constant__ Scan s, const __grid_constant__ Buffers buffers) {
+  Index index{(Size{blockIdx.x} * kThreads + threadIdx.x) / kWarp};
+  const Size h = index.take(s.H), t = index.take(ceil_div(s.T, kStrip)) * kStrip;
+  const int count = min(Size{kStrip}, s.T - t);
+  if (index.rest < s.b) Outputs<kNormed>{s, buffers, index.rest, t, h, count}.write();
+}
+
+void store_outputs(const Scan& s, const Buffers& buffers, Context& context) {
+  const Size threads = s.b * ceil_div(s.T, kStrip) * s.H * kWarp;
+  launch(present(s.norm) ? output_kernel<true> : output_kernel<false>,
+         {ceil_div(threads, kThreads), kThreads}, context, s, buffers);
 }
 
 }  // namespace
 }  // namespace staged
 
 void run_staged(const AnyScan& s, bool chunked, Context& context) {
-  const Size rows = s.b * s.T * s.H * s.R;
-  const bool wants_state = present(s.final.h) || present(s.final.write);
-  const staged::Buffers buffers = {
-      .queries = context.scratch<float>(rows * s.N),
-      .keys = context.scratch<float>(rows * s.N),
-      .y = context.scratch<float>(rows * staged::tiles(s.N) * s.P),
-      .state = context.scratch<float>(wants_state ? s.n * s.H * s.P * s.N : 0),
-      .turns = context.scratch<double>(s.n * s.H * s.S)};
-  staged::turn_keys(s, buffers, context);
-  (chunked ? staged::run_chunked : staged::run_recurrent)(s, buffers, context);
-  staged::store_outputs(s, buffers.y, context);
-  if (wants_state) staged::store_final_state(s, buffers, context);
-  store_final_taps(s, buffers.turns, context);
+  const auto [y, turns] =
+      context.scratch_parts<float, double>(staged::Buffers::y_count(s), s.n * s.H * s.S);
+  (chunked ? staged::run_chunked : staged::run_recurrent)(s, {y, turns}, context);
+  staged::store_outputs(s, {y, turns}, context);
+  store_final_taps(s, turns, context);
 }
 
 }  // namespace mambacheck::impl::cuda
