@@ -73,9 +73,15 @@ struct Pieces {
     return sequence.row * (per_row - 1) + ceil_div(sequence.begin, length);
   }
 
+  // The same as in_slot(), for sequences that are not packed.
+  __device__ Piece in_batch(const Scan& s, Size slot) const {
+    const Size row = slot / per_row;
+    return piece({row, row, 0, s.T}, slot - row * per_row, true);
+  }
+
   // A packed row's slots hold the piece after each link, and then each member's first piece.
   __device__ Piece in_slot(const Scan& s, Size slot) const {
-    if (!present(s.cu_seqlens)) return piece(sequence_at(s, slot / per_row), slot % per_row, true);
+    if (!present(s.cu_seqlens)) return in_batch(s, slot);
     if (slot >= links) return piece(sequence_at(s, slot - links), 0, true);
     const Piece before = before_link(s, slot);
     return piece(before.sequence, before.position + 1, before.exists);

@@ -97,11 +97,12 @@ struct Work {
 
   __device__ Work(const Job& job, Pass pass) {
     const unsigned tiles = ceil_div(job.scan.P, kTile), heads = job.scan.H;
-    first_p = blockIdx.x % tiles * kTile;
-    h = blockIdx.x / tiles % heads;
-    const Size index = blockIdx.x / tiles / heads;
-    segment = pass == Pass::outputs ? job.segments.in_slot(job.scan, index)
-                                    : job.segments.before_link(job.scan, index);
+    const unsigned block = pass == Pass::outputs ? job.mirrored(blockIdx.x) : blockIdx.x;
+    first_p = block % tiles * kTile;
+    h = block / tiles % heads;
+    const Size index = block / tiles / heads;
+    segment =
+        pass == Pass::outputs ? job.segment_at(index) : job.segments.before_link(job.scan, index);
     length = segment.end - segment.begin;
   }
 

@@ -40,8 +40,19 @@ struct Job {
   SegmentStates openings = {};   // two for each link
   float* decays = nullptr;       // [links,H], of whole segments
   double* turns = nullptr;       // [n,H,S] at each sequence's end, if the final state is wanted
-  bool by_length = false;        // whether the longest segments start first
-  int round = 0;                 // multiprocessors, if each then holds two blocks
+  Piece* order = nullptr;        // [slots] of a packed row, the longest first
+  unsigned round = 0;            // see mirrored()
+
+  // The GPU deals its first blocks out in rounds, one to each multiprocessor. With the second round
+  // reversed, the longest segments meet the shortest, and soon have a multiprocessor to themselves.
+  __device__ unsigned mirrored(unsigned block) const {
+    return block >= round && block < 2 * round ? 3 * round - 1 - block : block;
+  }
+
+  __device__ Piece segment_at(Size place) const {
+    if (place >= segments.slots) return {};
+    return order != nullptr ? order[place] : segments.in_batch(scan, place);
+  }
 
   // The indices of a segment's head in those tensors.
   __device__ Size summary_index(const Sequence& sequence, Size position, Size h) const {
@@ -57,15 +68,14 @@ enum class Pass { summaries, outputs };
 struct Kernel {
   void (*function)(Job);
   int threads, shared_bytes;
-  int resident;        // blocks on a multiprocessor
-  bool starts_early;  // whether it may: the engines are built for different GPUs
+  int resident;  // blocks on a multiprocessor
 };
 
 // The same kernel, on the warp-wide products of sm_80 or on the warpgroup products of sm_90a.
 Kernel warp_kernel(const AnyScan& scan, Type operand, Pass pass);
 Kernel warpgroup_kernel(const AnyScan& scan, Type operand, Pass pass);
 
-inline int xknob() { const char* v = getenv("XK"); return v ? atoi(v) : 13; }
+// Also fills the order.
 void link_segments(const Job& job, Context& context);
 
 }  // namespace mambacheck::impl::cuda::fused

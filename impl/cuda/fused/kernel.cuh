@@ -20,6 +20,7 @@ __global__ void __launch_bounds__(2 * kGroup, V::Engine::kBlocksPerSm)
     fused_kernel(const __grid_constant__ Job job) {
   extern __shared__ Tile memory[];
   Shared<V>& shared = *reinterpret_cast<Shared<V>*>(memory);
+  if (!V::kOutputs) admit_later_work();
   const Work work(job, V::kOutputs ? Pass::outputs : Pass::summaries);
   if (!work.segment.exists) return;
   if (uniform(threadIdx.x / kGroup) == 0) {
@@ -48,7 +49,7 @@ Kernel select_kernel(const AnyScan& s, Type operand, Pass pass) {
           using T = std::conditional_t<decltype(half)::value, __half, __nv_bfloat16>;
           using V = Variant<Engine, T, decltype(wide)::value ? 2 : 1, decltype(form)::value,
                             decltype(outputs)::value ? Pass::outputs : Pass::summaries>;
-          return Kernel{fused_kernel<V>, 2 * kGroup, sizeof(Shared<V>)};
+          return Kernel{fused_kernel<V>, 2 * kGroup, sizeof(Shared<V>), Engine::kBlocksPerSm};
         });
       });
     });

@@ -1,14 +1,15 @@
 // Chains the summaries of a sequence's segments into the state and phase at each one's start.
 #include "cuda/device/launch.cuh"
 #include "cuda/device/token.cuh"
-#include "cuda/fused/job.cuh"
+#include "cuda/fused/order.cuh"
 
 namespace mambacheck::impl::cuda::fused {
 namespace {
 
 constexpr int kThreads = 128;
-constexpr int kRows = 4;   // of the state, in which a thread has one pair
-constexpr int kBatch = 4;  // summaries in flight at once
+constexpr int kResident = 3;  // blocks on a multiprocessor
+constexpr int kRows = 4;      // of the state, in which a thread has one pair
+constexpr int kBatch = 4;     // summaries in flight at once
 
 struct Summary {
   float2 state[kRows];
@@ -86,29 +87,45 @@ struct Chain {
   }
 };
 
-__host__ __device__ Size blocks_per_head(const Scan& s) {
-  return ceil_div(s.P / kRows * pair_count(s), kThreads);
-}
-
 // A packed row's few long members are found through their first links.
-__global__ void __launch_bounds__(kThreads) link_kernel(const __grid_constant__ Job job) {
+__device__ void link_head(const Job& job, unsigned block, unsigned parts) {
   const Scan& s = job.scan;
-  const unsigned pairs = pair_count(s), heads = s.H, parts = blocks_per_head(s);
-  const unsigned element = blockIdx.x % parts * kThreads + threadIdx.x;
-  const int h = blockIdx.x / parts % heads, first_p = element / pairs * kRows, j = element % pairs;
-  const Size index = blockIdx.x / parts / heads;
+  const unsigned pairs = pair_count(s), heads = s.H, chains = s.P / kRows * pairs;
+  const int h = block / parts % heads;
+  const Size index = block / parts / heads;
   const Piece first = job.segments.before_link(
       s, present(s.cu_seqlens) ? index : index * (job.segments.per_row - 1));
-  if (first.exists && first.first() && first_p < s.P)
+  if (!first.exists || !first.first()) return;
+  await_earlier_work();
+  for (unsigned i = block % parts * kThreads + threadIdx.x; i < chains; i += parts * kThreads) {
+    const int first_p = i / pairs * kRows, j = i % pairs;
     Chain{job, first.sequence, h, first_p, j}.run();
+  }
+}
+
+// Only the chains need the summaries, so the rest is done while those are made.
+__global__ void __launch_bounds__(kThreads, kResident)
+    link_kernel(const __grid_constant__ Job job, unsigned orderers, unsigned parts) {
+  if (blockIdx.x >= orderers) return link_head(job, blockIdx.x - orderers, parts);
+  order_segments<kThreads>(job, blockIdx.x);
+  await_earlier_work();  // or this kernel might end before the one it follows
 }
 
 }  // namespace
 
 void link_segments(const Job& job, Context& context) {
   const Scan& s = job.scan;
-  const Size sequences = present(s.cu_seqlens) ? job.segments.links : s.n;
-  launch(link_kernel, {sequences * s.H * blocks_per_head(s), kThreads}, context, job);
+  const bool packed = present(s.cu_seqlens);
+  const Size orderers = packed ? ceil_div(job.segments.slots, kThreads) : 0;
+  const Size heads = (packed ? job.segments.links : s.n) * s.H;
+  Size parts = ceil_div(s.P / kRows * pair_count(s), kThreads);
+  // Most of a packed row's blocks find nothing to do, and should all do so at once.
+  if (packed && heads > 0)
+    parts = std::clamp<Size>(kResident * context.device.multiprocessors / heads, 1, parts);
+  const Grid grid{
+      .blocks = orderers + heads * parts, .threads = kThreads, .starts_early = packed && heads > 0};
+  launch(link_kernel, grid, context, job, static_cast<unsigned>(orderers),
+         static_cast<unsigned>(parts));
 }
 
 }  // namespace mambacheck::impl::cuda::fused

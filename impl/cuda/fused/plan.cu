@@ -58,7 +58,6 @@ Size segment_length(const Scan& s, const Device& device) {
       best = segments;
     }
   }
-  if (xknob() & 16) return s.T;
   if (best > 1 || !present(s.cu_seqlens)) return ceil_div(chunks, best) * tokens;
   // The members' lengths are unknown here. Those that would outlast the rest by far are cut.
   return std::max(chunks, ceil_div(runs * chunks, resident)) * 3 / 2 * tokens;
@@ -69,12 +68,12 @@ void launch_pass(Job job, Pass pass, const Context& context) {
   const Kernel kernel = kernel_for(s, pass, context);
   const Size segments = pass == Pass::outputs ? job.segments.slots : job.segments.links;
   Size blocks = segments * s.H * ceil_div(s.P, kTile);
-  job.by_length = pass == Pass::outputs && present(s.cu_seqlens) && (xknob() & 4);
-  if (job.by_length && kernel.resident == 2 && blocks > context.device.multiprocessors && (xknob() & 8)) {
+  if (pass == Pass::outputs && job.order != nullptr && kernel.resident == 2 &&
+      blocks > context.device.multiprocessors) {
     job.round = context.device.multiprocessors;
     blocks = std::max<Size>(blocks, 2 * job.round);
   }
-  launch(kernel.function, {blocks, kernel.threads, kernel.shared_bytes, pass == Pass::outputs && job.segments.links > 0 && kernel.starts_early && (xknob() & 2)}, context, job);
+  launch(kernel.function, {blocks, kernel.threads, kernel.shared_bytes}, context, job);
 }
 
 }  // namespace
@@ -94,14 +93,13 @@ void run_fused(const AnyScan& s, Context& context) {
   Job job{s, Pieces(s, segment_length(s, context.device))};
   const Size heads = job.segments.links * s.H, states = heads * s.P * s.N, phases = heads * s.S;
   std::tie(job.summaries.state, job.openings.state, job.summaries.phase, job.openings.phase,
-           job.decays, job.turns) =
-      context.scratch_parts<float, float, Phase, Phase, float, double>(
+           job.decays, job.turns, job.order) =
+      context.scratch_parts<float, float, Phase, Phase, float, double, Piece>(
           states, 2 * states, phases, 2 * phases, heads,
-          present(s.final.angle) ? s.n * s.H * s.S : 0);
-  if (job.segments.links > 0) {
-    launch_pass(job, Pass::summaries, context);
-    link_segments(job, context);
-  }
+          present(s.final.angle) ? s.n * s.H * s.S : 0,
+          present(s.cu_seqlens) ? job.segments.slots : 0);
+  if (job.segments.links > 0) launch_pass(job, Pass::summaries, context);
+  if (job.segments.links > 0 || job.order != nullptr) link_segments(job, context);
   launch_pass(job, Pass::outputs, context);
   store_final_taps(s, job.turns, context);
 }
