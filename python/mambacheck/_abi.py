@@ -1,11 +1,13 @@
 """include/mambacheck/abi.h in ctypes, and DLPack views of anyone's tensors."""
 
 import ctypes as c
+import sys
 from typing import Any
 
 import numpy as np
 
-from mambacheck._frameworks import DTYPES, Tensor, is_torch
+from mambacheck._command import InputError
+from mambacheck._frameworks import DTYPES, Tensor, Tensors, is_torch
 
 ABI_VERSION = 1
 OK, UNSUPPORTED, INVALID = 0, 1, 2
@@ -14,7 +16,8 @@ PATHS = ("recurrent", "parallel", "step")
 PRECISIONS = ("f64", "f32", "tf32", "f16", "bf16")
 MESSAGE_BYTES = 512
 
-CPU, CUDA = 1, 2
+CPU, CUDA, _PINNED = 1, 2, 3
+_LEGACY_STREAM = 1
 FLOAT, BFLOAT = 2, 4
 _READ_ONLY = 1
 
@@ -91,28 +94,54 @@ _capsule_pointer = c.PYFUNCTYPE(c.c_void_p, c.py_object, c.c_char_p)(
 )
 
 
-class View:
-    """A tensor's own memory. It is valid for as long as this object lives."""
+def device_of(tensor: Tensor) -> tuple[int, int]:
+    """Its type and number. Pinned memory counts as the CPU's."""
+    if is_torch(tensor) and (tensor.is_cuda or tensor.is_cpu):
+        return (CUDA, tensor.get_device()) if tensor.is_cuda else (CPU, 0)
+    kind, number = tensor.__dlpack_device__()
+    return (CPU, 0) if kind == _PINNED else (int(kind), int(number))
 
-    def __init__(self, tensor: Tensor, stream: int | None = None) -> None:
+
+def export(tensor: Tensor, stream: int | None) -> object:
+    """A DLPack capsule. The producer orders its work before that of the stream."""
+    options: dict[str, Any] = {} if stream is None else {"stream": stream or _LEGACY_STREAM}
+    try:
+        return tensor.__dlpack__(max_version=(1, 0), **options)
+    except TypeError:
+        return tensor.__dlpack__(**options)
+
+
+class Views:
+    """The tensors' own memory, as the ABI lists it. It is valid for as long as this object lives.
+
+    PyTorch's work is not ordered before the stream's here, since once does for all its tensors.
+    """
+
+    def __init__(self, tensors: Tensors, device: tuple[int, int], stream: int | None) -> None:
+        self.array = (NamedTensor * len(tensors))()
+        self.read_only: list[str] = []
+        self._capsules: list[object] = []
+        for item, (name, tensor) in zip(self.array, tensors.items(), strict=True):
+            if device_of(tensor) != device:
+                raise InputError(f"'{name}' is not on the same device as the first input")
+            item.name = name.encode()
+            item.view = self._view(name, tensor, stream)
+
+    def _view(self, name: str, tensor: Tensor, stream: int | None) -> DLTensor:
+        if is_torch(tensor):  # __dlpack__ takes ten times as long
+            self._capsules.append(sys.modules["torch"].utils.dlpack.to_dlpack(tensor))
+            return DLTensor.from_address(_capsule_pointer(self._capsules[-1], b"dltensor"))
         # NumPy cannot export bf16, which it does not know.
         disguised = isinstance(tensor, np.ndarray) and tensor.dtype == DTYPES["BF16"]
-        if disguised:
-            tensor = tensor.view(np.uint16)
-        elif is_torch(tensor):
-            tensor = tensor.detach()
-        # The producer orders its work before that of our stream. 1 is CUDA's legacy default one.
-        options: dict[str, Any] = {} if stream is None else {"stream": stream or 1}
-        try:
-            self._capsule = tensor.__dlpack__(max_version=(1, 0), **options)
-        except TypeError:
-            self._capsule = tensor.__dlpack__(**options)
-        name = _capsule_name(self._capsule)
-        address = _capsule_pointer(self._capsule, name)
-        self.read_only = False
-        if name == b"dltensor_versioned":
-            self.read_only = bool(_Versioned.from_address(address).flags & _READ_ONLY)
+        capsule = export(tensor.view(np.uint16) if disguised else tensor, stream)
+        self._capsules.append(capsule)
+        kind = _capsule_name(capsule)
+        address = _capsule_pointer(capsule, kind)
+        if kind == b"dltensor_versioned":
+            if _Versioned.from_address(address).flags & _READ_ONLY:
+                self.read_only.append(name)
             address += _Versioned.tensor.offset
-        self.tensor = DLTensor.from_buffer_copy(DLTensor.from_address(address))
+        view = DLTensor.from_address(address)
         if disguised:
-            self.tensor.code = BFLOAT
+            view.code = BFLOAT
+        return view

@@ -1,15 +1,16 @@
 """Moves tensors between NumPy, in which they reach us, and an implementation's own framework."""
 
+import functools
 import sys
-from collections.abc import Callable, Mapping
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
 
-from mambacheck._call import NO_BACKWARD, Spec, Unsupported
+from mambacheck._call import NO_BACKWARD, Shape, Spec, Unsupported
 from mambacheck._command import InputError
 
 Array = np.ndarray[Any, np.dtype[Any]]
@@ -92,8 +93,8 @@ class Framework:
     def broadcast(self, tensor: Tensor, shape: tuple[int, ...]) -> Tensor:
         return np.broadcast_to(tensor, shape)
 
-    def empty(self, spec: Spec) -> Tensor:
-        return np.empty(spec.shape, DTYPES[spec.dtype])
+    def empty(self, shape: Shape, dtype: str) -> Tensor:
+        return np.empty(shape, DTYPES[dtype])
 
     def session(self, precision: str, *, gradients: bool = False) -> AbstractContextManager[object]:
         """The settings under which a call is made."""
@@ -135,14 +136,18 @@ class Torch(Framework):
 
         self._torch = torch
         self._device = torch.device(device)
-        if self._device.type == "cuda" and not torch.cuda.is_available():
-            raise Unsupported("PyTorch finds no CUDA device")
-
-    def _dtype(self, dtype: np.dtype[Any]) -> Any:
-        return getattr(self._torch, "bfloat16" if dtype == DTYPES["BF16"] else dtype.name)
+        if self._device.type == "cuda":
+            if not torch.cuda.is_available():
+                raise Unsupported("PyTorch finds no CUDA device")
+            if (self._device.index or 0) >= torch.cuda.device_count():
+                raise Unsupported(f"PyTorch finds no device {device}")
+        self._dtypes = {
+            dtype: getattr(torch, "bfloat16" if name == "BF16" else dtype.name)
+            for name, dtype in DTYPES.items()
+        }
 
     def tensor(self, array: Array) -> Tensor:
-        tensor = self._torch.empty(array.shape, dtype=self._dtype(array.dtype))
+        tensor = self._torch.empty(array.shape, dtype=self._dtypes[array.dtype])
         to_numpy(tensor)[...] = array
         return tensor.to(self._device)
 
@@ -152,13 +157,15 @@ class Torch(Framework):
     def broadcast(self, tensor: Tensor, shape: tuple[int, ...]) -> Tensor:
         return tensor.expand(shape)
 
-    def empty(self, spec: Spec) -> Tensor:
-        dtype = self._dtype(DTYPES[spec.dtype])
-        return self._torch.empty(spec.shape, dtype=dtype, device=self._device)
+    def empty(self, shape: Shape, dtype: str) -> Tensor:
+        return self._torch.empty(shape, dtype=self._dtypes[DTYPES[dtype]], device=self._device)
 
-    def session(self, precision: str, *, gradients: bool = False) -> AbstractContextManager[object]:
-        session: AbstractContextManager[object] = self._torch.set_grad_enabled(gradients)
-        return session
+    @contextmanager
+    def session(self, precision: str, *, gradients: bool = False) -> Iterator[object]:
+        with self._torch.set_grad_enabled(gradients), ExitStack() as stack:
+            if self._device.type == "cuda":  # Triton and extensions launch on the current one
+                stack.enter_context(self._torch.cuda.device(self._device))
+            yield None
 
     def _pull_back(
         self, function: Callable[[Tensors], Tensors], inputs: Tensors, upstream: Tensors
@@ -204,6 +211,8 @@ class Jax(Framework):
             devices = jax.devices(platform)
         except RuntimeError as error:
             raise Unsupported(f"JAX finds no {platform} device") from error
+        if int(index or 0) >= len(devices):
+            raise Unsupported(f"JAX finds no device {device}")
         self._device = devices[int(index or 0)]
 
     def wait_for(self, tensors: Tensors) -> None:
@@ -218,9 +227,8 @@ class Jax(Framework):
     def broadcast(self, tensor: Tensor, shape: tuple[int, ...]) -> Tensor:
         return self._jax.numpy.broadcast_to(tensor, shape)
 
-    def empty(self, spec: Spec) -> Tensor:
-        zeros = self._jax.numpy.zeros(spec.shape, DTYPES[spec.dtype], device=self._device)
-        return zeros.block_until_ready()
+    def empty(self, shape: Shape, dtype: str) -> Tensor:
+        return self._jax.numpy.zeros(shape, DTYPES[dtype], device=self._device).block_until_ready()
 
     def session(self, precision: str, *, gradients: bool = False) -> AbstractContextManager[object]:
         if precision != "f64":
@@ -256,10 +264,15 @@ def is_tensor(value: object) -> bool:
     return isinstance(value, np.ndarray) or is_torch(value) or is_jax(value)
 
 
+@functools.cache
+def _torch_on(device: object) -> Framework:
+    return Torch(str(device))
+
+
 def framework_of(tensor: Tensor) -> Framework:
     """That of this tensor, on its device."""
     if is_torch(tensor):
-        return Torch(str(tensor.device))
+        return _torch_on(tensor.device)
     if is_jax(tensor):
         (device,) = tensor.devices()
         return Jax(f"{device.platform}:{sys.modules['jax'].devices(device.platform).index(device)}")

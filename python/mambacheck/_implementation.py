@@ -1,6 +1,7 @@
 """Python code as an implementation: its functions, and what it declares about itself."""
 
 from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
 from typing import Any, TypedDict, Unpack
 
 from mambacheck._call import GRADIENT, NO_BACKWARD, Call, Unsupported
@@ -23,6 +24,7 @@ class Options(TypedDict, total=False):
     sizes: Mapping[str, int]
     supports: Callable[[Call], bool | str]
     contract: str | Callable[[Call], str]
+    context: Callable[[], AbstractContextManager[object]]
     token_axis: bool
     gradients: bool
     name: str

@@ -2,6 +2,7 @@
 
 import itertools
 import time
+from contextlib import nullcontext
 from dataclasses import dataclass
 
 import numpy as np
@@ -48,7 +49,8 @@ class Runner:
     def run(self, function: Function, call: Call, arrays: dict[str, Array]) -> dict[str, Array]:
         by_autodiff = call.is_backward and function.label != "backward"
         kept, self._inputs = self._inputs, {}  # after an error, any of them may have changed
-        with self.framework.session(call.precision, gradients=call.is_backward):
+        context = self.implementation.options.get("context", nullcontext)
+        with self.framework.session(call.precision, gradients=call.is_backward), context():
             inputs = {
                 name: self._place(arrays[name], spec, kept.get(name))
                 for name, spec in call.inputs.items()

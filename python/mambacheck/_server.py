@@ -48,7 +48,9 @@ class _Server:
         except Exception as error:
             framework = self._runner.framework
             status = Status.FAILED if framework.is_sound() else Status.BROKEN
-            text = f"it raised an exception, given {framework.name} tensors\n{traceback_of(error)}"
+            device = self._runner.implementation.options.get("device", "cpu")
+            given = f"{framework.name} tensors on {device}"
+            text = f"it raised an exception, given {given}\n{traceback_of(error)}"
             return Writer(status).text(text)
 
     def _read(self, message: Reader) -> tuple[Verb, Call]:

@@ -7,9 +7,11 @@ import sys
 from collections.abc import Callable, Mapping
 
 from mambacheck import _abi as abi
-from mambacheck._call import GRADIENT, NO_BACKWARD, Unsupported, describe
+from mambacheck._call import GRADIENT, NO_BACKWARD, Unsupported
 from mambacheck._command import FilePath, InputError, prefix
+from mambacheck._cuda import on_device
 from mambacheck._frameworks import Tensor, Tensors, framework_of, is_jax, is_torch, present
+from mambacheck._outline import outline
 
 __all__ = ["Plugin", "run"]
 
@@ -20,19 +22,27 @@ def _code(kind: str, name: str, names: tuple[str, ...]) -> int:
     return names.index(name)
 
 
-def _device_type(tensor: Tensor) -> int:
-    return abi.CUDA if tensor.__dlpack_device__()[0] == abi.CUDA else abi.CPU
-
-
 def _narrowest(tensors: Tensors) -> str:
-    types = {str(tensor.dtype).removeprefix("torch.") for tensor in tensors.values()}
+    types = {str(each).removeprefix("torch.") for each in {t.dtype for t in tensors.values()}}
     order = {"bfloat16": "bf16", "float16": "f16", "float32": "f32"}
     return next((precision for name, precision in order.items() if name in types), "f64")
 
 
-def _listed(views: Mapping[str, abi.View]) -> "c.Array[abi.NamedTensor]":
-    items = [abi.NamedTensor(name.encode(), view.tensor) for name, view in views.items()]
-    return (abi.NamedTensor * len(items))(*items)
+def _first(tensors: Tensors) -> Tensor:
+    if not tensors:
+        raise InputError("there are no inputs")
+    return next(iter(tensors.values()))
+
+
+def _after_pytorch(device: int, stream: int | None) -> int:
+    """The stream to use. PyTorch's work so far comes before its own."""
+    cuda = sys.modules["torch"].cuda
+    current = cuda.current_stream(device)
+    if stream is None or stream == current.cuda_stream:
+        return int(current.cuda_stream)
+    named = cuda.ExternalStream(stream, device) if stream else cuda.default_stream(device)
+    named.wait_stream(current)
+    return stream
 
 
 def _raise_for(status: int, message: "c.Array[c.c_char]") -> None:
@@ -71,18 +81,16 @@ class Plugin:
         On CUDA it only enqueues work: on `stream`, or on the one that is now current in PyTorch.
         With neither, it waits for the work.
         """
-        example = next(iter(inputs.values()))
-        on_cuda = _device_type(example) == abi.CUDA
-        if on_cuda and stream is None and is_torch(example):
-            stream = sys.modules["torch"].cuda.current_stream(example.device).cuda_stream
-        waits = on_cuda and stream is None
-        consumer = (stream or 0) if on_cuda else None
-        views = [
-            {name: abi.View(tensor, consumer) for name, tensor in tensors.items()}
-            for tensors in (inputs, outputs)
-        ]
-        for name, view in views[1].items():
-            if view.read_only and not is_jax(outputs[name]):
+        example = _first(inputs)
+        kind, ordinal = device = abi.device_of(example)
+        if kind != self._backend.device_type:
+            raise InputError(f"the tensors are on a device for which {self.name} has no kernels")
+        if kind == abi.CUDA and is_torch(example):
+            stream = _after_pytorch(ordinal, stream)
+        consumer = (stream or 0) if kind == abi.CUDA else None
+        views = [abi.Views(tensors, device, consumer) for tensors in (inputs, outputs)]
+        for name in views[1].read_only:
+            if not is_jax(outputs[name]):
                 raise InputError(f"the output '{name}' is read-only")
         call = abi.Call(
             profile.encode(),
@@ -90,9 +98,9 @@ class Plugin:
             _code("path", path, abi.PATHS),
             _code("precision", precision or _narrowest(inputs), abi.PRECISIONS),
             eps,
-            _listed(views[0]),
+            views[0].array,
             len(inputs),
-            _listed(views[1]),
+            views[1].array,
             len(outputs),
             stream,
             groups,
@@ -104,10 +112,15 @@ class Plugin:
             raise Unsupported(NO_BACKWARD)
         _raise_for(backend.supports(backend.context, call, abi.Traits(), message), message)
 
+        context = backend.context
+
+        def enqueue() -> None:
+            _raise_for(entry(context, call, message), message)
+
+        work = on_device(ordinal, enqueue, wait=stream is None) if kind == abi.CUDA else enqueue
+
         def perform() -> Tensors:
-            _raise_for(entry(backend.context, call, message), message)
-            if waits and c.CDLL("libcuda.so.1").cuStreamSynchronize(None) != 0:
-                raise RuntimeError("a CUDA kernel failed")
+            work()
             return outputs
 
         return perform
@@ -140,20 +153,19 @@ def run(
     `precision` is by default that of the narrowest input.
     """
     tensors = present(inputs)
+    example = _first(tensors)
     precision = precision or _narrowest(tensors)
-    call = describe(
-        {name: tuple(t.shape) for name, t in tensors.items()}, profile, precision, groups
-    )
-    if unused := tensors.keys() - call.inputs.keys():
-        raise InputError(f"a {profile} {call.op} has no input named {', '.join(sorted(unused))}")
-    example = next(iter(tensors.values()))
-    framework = framework_of(example)
-    for name, tensor in tensors.items():
-        if (shape := call.inputs[name].broadcast_to) is not None:
-            tensors[name] = framework.broadcast(tensor, shape)
+    shapes = tuple(tensor.shape for tensor in tensors.values())
+    known = outline(tuple(tensors), shapes, profile, precision, groups)
+    call, framework = known.call, framework_of(example)
+    for name, shape in known.broadcasts.items():
+        tensors[name] = framework.broadcast(tensors[name], shape)
     if outputs is None:
-        outputs = {name: framework.empty(spec) for name, spec in call.results.items()}
-    return _built_in(_device_type(example)).bind(
+        outputs = {
+            name: framework.empty(shape, call.results[name].dtype)
+            for name, shape in known.results.items()
+        }
+    return _built_in(abi.device_of(example)[0]).bind(
         tensors,
         outputs,
         profile=profile,

@@ -1,4 +1,4 @@
-"""Mamba-2's scan for any framework with NumPy's functions, and inputs for it."""
+"""Mamba-2's scan for any framework with NumPy's functions, and inputs for scans."""
 
 import numpy as np
 
@@ -32,6 +32,25 @@ def inputs(dtype=np.float32):
     }
     tensors = {name: random.normal(size=shape).astype(dtype) for name, shape in shapes.items()}
     return tensors | {"A": -abs(tensors["A"])}
+
+
+def mamba3_inputs(T=70):
+    random = np.random.default_rng(0)
+    b, H, N, P, S = 2, 2, 128, 64, 32
+    shapes = {
+        **dict.fromkeys(("Q", "K"), (b, T, 1, N)),
+        **dict.fromkeys(("V", "Z"), (b, T, H, P)),
+        **dict.fromkeys(("ADT", "DT", "Trap"), (b, H, T)),
+        **dict.fromkeys(("Q_bias", "K_bias"), (H, N)),
+        "Angles": (b, T, H, S),
+        "D": (H,),
+        "Input_Angle_State": (b, H, S),
+        "Input_SSM_State": (b, H, P, N),
+        "Input_K_State": (b, H, N),
+        "Input_V_State": (b, H, P),
+    }
+    tensors = {name: random.standard_normal(shape, np.float32) for name, shape in shapes.items()}
+    return tensors | {"DT": abs(tensors["DT"]) / 8, "ADT": -abs(tensors["ADT"]) / 8}
 
 
 def case(name="reference", path="parallel", sizes="b2,T9,H4,G2,N6,P3", precision="f32"):

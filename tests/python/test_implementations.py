@@ -22,6 +22,15 @@ def only_error(result):
     return record.fields["error"]
 
 
+def test_a_context_is_entered_around_each_call():
+    def overflowing(x, dt, A, B, C, dt_bias, initial_states):
+        assert np.geterr()["over"] == "ignore"
+        return scan(x, dt, A, B, C, dt_bias, initial_states)
+
+    check(overflowing, context=lambda: np.errstate(over="ignore"), case=case()).assert_ok()
+    assert check(overflowing, case=case()).failed
+
+
 def test_the_numpy_example_passes():
     done = subprocess.run(
         [sys.executable, EXAMPLES / "numpy_scan.py"],

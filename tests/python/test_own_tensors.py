@@ -72,6 +72,23 @@ def test_kernels_use_strided_views_and_update_a_state_in_place():
         kernels.run(tensors, profile="mamba2", outputs={"out": out})
 
 
+def test_kernels_start_no_process_for_a_new_length_or_batch(monkeypatch):
+    def cut(rows, tokens, members):
+        tensors = inputs()
+        part = {name: tensors[name][:rows, :tokens] for name in ("x", "dt", "B", "C")}
+        del tensors["initial_states"]
+        offsets = np.linspace(0, tokens, members + 1).astype(np.int32) if members else None
+        return tensors | part | {"cu_seqlens": offsets}
+
+    for sizes in ((2, 9, 0), (1, 9, 2)):
+        kernels.run(cut(*sizes), profile="mamba2")
+    with monkeypatch.context() as patch:
+        patch.delattr("subprocess.Popen")
+        later = [cut(1, 7, 0), cut(1, 8, 3)]
+        later = [each | kernels.run(each, profile="mamba2") for each in later]
+    assert len(mambacheck.verify(*later, **F32).passed) == 2
+
+
 def test_our_kernels_pass_as_a_python_implementation():
     """Which takes every tensor of a profile through the worker's protocol and through DLPack."""
 

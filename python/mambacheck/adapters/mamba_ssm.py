@@ -1,5 +1,8 @@
 """The authors' package mamba_ssm. All but `mamba1_reference` need a GPU."""
 
+import functools
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from importlib import import_module
 from typing import Any
 
@@ -14,11 +17,20 @@ from mambacheck.adapters._common import (
     rope_fraction,
     titled,
 )
+from mambacheck.adapters._triton import Launch, autotuners, pinned
 
 __all__ = ["layer", "mamba1", "mamba1_reference", "mamba2", "mimo", "siso"]
 
 _CHUNK = 64  # in MIMO, of tokens times the rank
 _SMALLEST_TILE = 16
+
+# What their autotuner picks on an H100 for the published models. Other GPUs get one stage, as the
+# authors report that more corrupt the prefill on Blackwell.
+_ON_HOPPER: dict[str, Launch] = {
+    "mamba3_siso_fwd_kernel": (4, 2, 256),
+    "angle_dt_fwd_kernel": (2, 2, None),
+    "mamba3_siso_step_kernel": (2, 1, None),
+}
 
 
 def _theirs(module: str, name: str) -> Any:
@@ -27,6 +39,21 @@ def _theirs(module: str, name: str) -> Any:
         return getattr(import_module(f"mamba_ssm.{module}"), name)
     except ImportError as error:
         raise Unsupported(f"mamba_ssm cannot load {name}: {error}") from error
+
+
+@functools.cache
+def _autotuners() -> dict[Any, str]:
+    for module in (
+        "modules.mamba3",
+        "ops.triton.mamba3.mamba3_siso_step",
+        "ops.triton.ssd_combined",
+    ):
+        import_module(f"mamba_ssm.{module}")
+    return autotuners("mamba_ssm")
+
+
+def _without_autotuning() -> AbstractContextManager[None]:
+    return pinned(_autotuners(), _ON_HOPPER if torch.cuda.get_device_capability()[0] == 9 else {})
 
 
 def _fits_tiles(call: Call) -> bool | str:
@@ -115,45 +142,79 @@ def _supports_layer(call: Call) -> bool | str:
     return has_rope_and_skip(call) if fits is True else fits
 
 
-def _mamba1_adapter(name: str, device: str) -> Implementation:
+def _update(state: Tensor, **tensors: Tensor) -> Tensor:
+    """The step of Mamba-1 and -2. It raises a TypeError without D or dt_bias, so they are zeros."""
+    zeros = state.new_zeros(state.shape[1], 1).expand(state.shape[1:3])
+    update = _theirs("ops.triton.selective_state_update", "selective_state_update")
+    return update(state, **{"D": zeros, "dt_bias": zeros, **tensors}, dt_softplus=True)
+
+
+def _mamba1_prefill(name: str) -> Callable[..., Any]:
     def forward(**tensors: Tensor) -> Any:
         scan = _theirs("ops.selective_scan_interface", name)
-        if (
-            device == "cuda"
-            and _theirs("ops.selective_scan_interface", "selective_scan_cuda") is None
+        if tensors["u"].is_cuda and not _theirs(
+            "ops.selective_scan_interface", "selective_scan_cuda"
         ):
             raise Unsupported("mamba_ssm was installed without selective_scan_cuda")
         return scan(**tensors, delta_softplus=True, return_last_state=True)
 
-    return Implementation(
-        forward,
-        name=titled("mamba-ssm", name),
-        profile="mamba1",
-        precision=("f32", "bf16"),
-        framework="torch",
-        device=device,
-        supports=lambda call: not call.sizes.gradstate or "its last state has no gradient",
-    )
+    return forward
 
 
-def _mamba2_prefill(initial_states: Tensor | None = None, **tensors: Tensor) -> Any:
-    return _theirs("ops.triton.ssd_combined", "mamba_chunk_scan_combined")(
+def _mamba1_step(initial_state: Tensor, groups: int, B: Tensor, C: Tensor, **rest: Tensor) -> Any:
+    """Each group is one head."""
+    names = {"u": "x", "delta": "dt", "delta_bias": "dt_bias"}
+    split = {
+        names.get(name, name): tensor.unflatten(int(name in ("u", "delta", "z")), (groups, -1))
+        for name, tensor in rest.items()
+    }
+    out = _update(initial_state.unflatten(1, (groups, -1)), B=B, C=C, **split)
+    return out.flatten(1), initial_state
+
+
+def _mamba2_prefill(
+    call: Call,
+    initial_states: Tensor | None = None,
+    cu_seqlens: Tensor | None = None,
+    **tensors: Tensor,
+) -> Any:
+    scan = functools.partial(
+        _theirs("ops.triton.ssd_combined", "mamba_chunk_scan_combined"),
         **tensors,
         chunk_size=_CHUNK,
-        initial_states=initial_states,
         dt_softplus=True,
-        return_final_states=True,
         state_dtype=torch.float32,
     )
+    if cu_seqlens is None:
+        return scan(initial_states=initial_states, return_final_states=True)
+    members = torch.repeat_interleave(cu_seqlens.diff())[None].int()
+    return scan(seq_idx=members, cu_seqlens=cu_seqlens, return_varlen_states=not call.is_backward)
+
+
+def _mamba2_step(initial_states: Tensor, x: Tensor, A: Tensor, **rest: Tensor) -> Any:
+    """As in their layer, what a head shares is expanded over its channels."""
+    shapes = {"dt": x.shape, "dt_bias": x.shape[1:], "D": x.shape[1:]}
+    for name in shapes.keys() & rest.keys():
+        if rest[name].ndim < len(shapes[name]):
+            rest[name] = rest[name][..., None].expand(shapes[name])
+    A = A[:, None, None].expand(initial_states.shape[1:])
+    return _update(initial_states, x=x, A=A, **rest), initial_states
+
+
+def _supports_mamba1(call: Call) -> bool | str:
+    return not call.sizes.gradstate or "its last state has no gradient"
+
+
+def _supports_mamba2(call: Call) -> bool | str:
+    if call.sizes.n and (call.sizes.resumed or call.sizes.gradstate):
+        return "a packed row takes no states, and no gradients on them"
+    return True
 
 
 def _on_gpu(name: str, **options: Any) -> Implementation:
+    defaults = {"framework": "torch", "device": "cuda", "precision": "bf16", "token_axis": False}
     return Implementation(
-        name=titled("mamba-ssm", name),
-        framework="torch",
-        device="cuda",
-        precision="bf16",
-        **options,
+        name=titled("mamba-ssm", name), context=_without_autotuning, **(defaults | options)
     )
 
 
@@ -162,7 +223,6 @@ siso = _on_gpu(
     profile="mamba3",
     forward=_siso_prefill,
     step=_siso_step,
-    token_axis=False,
     supports=lambda call: "these kernels are SISO" if call.sizes.mimo else _fits_tiles(call),
 )
 mimo = _on_gpu(
@@ -179,9 +239,28 @@ layer = _on_gpu(
     else "mamba3-2.3.2",
     forward=_layer_prefill,
     step=_layer_step,
-    token_axis=False,
     supports=_supports_layer,
 )
-mamba2 = _on_gpu("mamba_chunk_scan_combined", profile="mamba2", forward=_mamba2_prefill)
-mamba1 = _mamba1_adapter("selective_scan_fn", "cuda")
-mamba1_reference = _mamba1_adapter("selective_scan_ref", "cpu")
+mamba2 = _on_gpu(
+    "Mamba-2 kernels",
+    profile="mamba2",
+    forward=_mamba2_prefill,
+    step=_mamba2_step,
+    supports=_supports_mamba2,
+)
+mamba1 = _on_gpu(
+    "Mamba-1 kernels",
+    profile="mamba1",
+    precision=("f32", "bf16"),
+    forward=_mamba1_prefill("selective_scan_fn"),
+    step=_mamba1_step,
+    supports=_supports_mamba1,
+)
+mamba1_reference = Implementation(
+    _mamba1_prefill("selective_scan_ref"),
+    name=titled("mamba-ssm", "selective_scan_ref"),
+    profile="mamba1",
+    precision=("f32", "bf16"),
+    framework="torch",
+    supports=_supports_mamba1,
+)
