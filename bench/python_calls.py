@@ -11,7 +11,7 @@ from functools import partial
 
 import torch
 
-from mambacheck import cmake_dir, kernels
+from mambacheck import kernels
 
 H, N, P, S = 32, 128, 64, 32
 CALLS, ROUNDS = 20, 9
@@ -45,14 +45,13 @@ def microseconds(call: Callable[[], object], device: str) -> float:
 
 
 def main(device: str) -> None:
-    plugin = kernels.Plugin(cmake_dir().parents[1] / f"libmambacheck_{device}.so")
     print("| Call | `run` | `run` with `outputs=` | `bind` |")
     large = (("step", 128, 1), ("parallel", 4, 8192)) if device == "cuda" else ()
     for path, b, T in (("step", 1, 1), ("parallel", 1, 256), *large):
         tensors = inputs(b, T, device)
         run = partial(kernels.run, tensors, profile="mamba3", path=path)
         outputs = run()
-        bound = plugin.bind(tensors, outputs, profile="mamba3", path=path)
+        bound = kernels.bind(tensors, profile="mamba3", path=path)
         ways = run, partial(run, outputs=outputs), bound
         print(f"| {path}, b {b}, T {T} |", *(f"{microseconds(w, device):.0f} |" for w in ways))
 

@@ -19,7 +19,7 @@ MESSAGE_BYTES = 512
 CPU, CUDA, _PINNED = 1, 2, 3
 _LEGACY_STREAM = 1
 FLOAT, BFLOAT = 2, 4
-_READ_ONLY = 1
+_READ_ONLY, _COPIED = 1, 2
 
 
 class DLTensor(c.Structure):
@@ -138,7 +138,12 @@ class Views:
         kind = _capsule_name(capsule)
         address = _capsule_pointer(capsule, kind)
         if kind == b"dltensor_versioned":
-            if _Versioned.from_address(address).flags & _READ_ONLY:
+            header = _Versioned.from_address(address)
+            if header.version[0] != 1:
+                raise InputError(f"'{name}' comes in DLPack {header.version[0]}; expected 1")
+            if header.flags & _COPIED:
+                raise InputError(f"'{name}' can be exported only as a copy")
+            if header.flags & _READ_ONLY:
                 self.read_only.append(name)
             address += _Versioned.tensor.offset
         view = DLTensor.from_address(address)

@@ -5,15 +5,16 @@ import functools
 import os
 import sys
 from collections.abc import Callable, Mapping
+from typing import Any, TypedDict, Unpack
 
 from mambacheck import _abi as abi
 from mambacheck._call import GRADIENT, NO_BACKWARD, Unsupported
 from mambacheck._command import FilePath, InputError, prefix
 from mambacheck._cuda import on_device
-from mambacheck._frameworks import Tensor, Tensors, framework_of, is_jax, is_torch, present
-from mambacheck._outline import outline
+from mambacheck._frameworks import DTYPES, Tensor, Tensors, framework_of, is_jax, is_torch, present
+from mambacheck._outline import Outline, outline
 
-__all__ = ["Plugin", "run"]
+__all__ = ["Plugin", "Settings", "bind", "run"]
 
 
 def _code(kind: str, name: str, names: tuple[str, ...]) -> int:
@@ -32,6 +33,11 @@ def _first(tensors: Tensors) -> Tensor:
     if not tensors:
         raise InputError("there are no inputs")
     return next(iter(tensors.values()))
+
+
+def _is_traced(tensors: Tensors) -> bool:
+    tracer = sys.modules["jax"].core.Tracer
+    return any(issubclass(kind, tracer) for kind in set(map(type, tensors.values())))
 
 
 def _after_pytorch(device: int, stream: int | None) -> int:
@@ -135,44 +141,88 @@ def _built_in(device_type: int) -> Plugin:
     return Plugin(library)
 
 
+class Settings(TypedDict, total=False):
+    path: str
+    precision: str | None  # by default, that of the narrowest input
+    eps: float | None
+    groups: int | None
+    outputs: Tensors | None  # only these are written, in place; a state may be its own input
+    stream: int | None
+
+
+def _outlined(tensors: Tensors, profile: str, settings: Settings) -> tuple[Outline, dict[str, Any]]:
+    """And the arguments of Plugin.bind."""
+    if unknown := settings.keys() - Settings.__optional_keys__:
+        raise TypeError(f"unknown option '{min(unknown)}'")
+    precision = settings.get("precision") or _narrowest(tensors)
+    shapes = tuple(tensor.shape for tensor in tensors.values())
+    known = outline(tuple(tensors), shapes, profile, precision, settings.get("groups"))
+    eps = settings.get("eps")
+    return known, {
+        "profile": profile,
+        "op": known.call.op,
+        "path": settings.get("path", "parallel"),
+        "precision": precision,
+        "eps": known.call.eps if eps is None else eps,
+        "groups": known.call.sizes.G,
+    }
+
+
+def _bind(tensors: Tensors, profile: str, settings: Settings) -> Callable[[], Tensors]:
+    example = _first(tensors)
+    known, arguments = _outlined(tensors, profile, settings)
+    framework = framework_of(example)
+    for name, shape in known.broadcasts.items():
+        tensors[name] = framework.broadcast(tensors[name], shape)
+    outputs = settings.get("outputs")
+    if outputs is None:
+        outputs = {
+            name: framework.empty(shape, known.call.results[name].dtype)
+            for name, shape in known.results.items()
+        }
+    plugin = _built_in(abi.device_of(example)[0])
+    return plugin.bind(tensors, outputs, stream=settings.get("stream"), **arguments)
+
+
+def _in_jax_program(tensors: Tensors, profile: str, settings: Settings) -> Tensors:
+    """XLA calls back with its own buffers and its own stream."""
+    import jax
+    from jax.experimental.buffer_callback import buffer_callback
+
+    if settings.get("outputs") is not None or settings.get("stream") is not None:
+        raise InputError("under jax.jit, JAX chooses the outputs and the stream")
+    known, arguments = _outlined(tensors, profile, settings)
+    for name, shape in known.broadcasts.items():
+        tensors[name] = jax.numpy.broadcast_to(tensors[name], shape)
+
+    def perform(context: Any, outputs: Tensors, inputs: Tensors) -> None:
+        kind, _ = abi.device_of(_first(inputs))
+        stream = context.stream if kind == abi.CUDA else None
+        _built_in(kind).bind(inputs, outputs, stream=stream, **arguments)()
+
+    results = {
+        name: jax.ShapeDtypeStruct(shape, DTYPES[known.call.results[name].dtype])
+        for name, shape in known.results.items()
+    }
+    return dict(buffer_callback(perform, results)(tensors))
+
+
+def bind(
+    inputs: Mapping[str, Tensor | None], *, profile: str, **settings: Unpack[Settings]
+) -> Callable[[], Tensors]:
+    """Prepares what `run` does. Each call of the result reads and writes the same memory."""
+    return _bind(present(inputs), profile, settings)
+
+
 def run(
-    inputs: Mapping[str, Tensor | None],
-    *,
-    profile: str,
-    path: str = "parallel",
-    precision: str | None = None,
-    outputs: Tensors | None = None,
-    eps: float | None = None,
-    groups: int | None = None,
-    stream: int | None = None,
+    inputs: Mapping[str, Tensor | None], *, profile: str, **settings: Unpack[Settings]
 ) -> Tensors:
     """Runs a scan, a layer if there is an `input`, or a backward pass if there is a `grad_out`.
 
     Returns `out` and the final states, or the gradients, in the inputs' framework and on their
-    device. With `outputs`, only those are written, in place; a state may be its own input.
-    `precision` is by default that of the narrowest input.
+    device.
     """
     tensors = present(inputs)
-    example = _first(tensors)
-    precision = precision or _narrowest(tensors)
-    shapes = tuple(tensor.shape for tensor in tensors.values())
-    known = outline(tuple(tensors), shapes, profile, precision, groups)
-    call, framework = known.call, framework_of(example)
-    for name, shape in known.broadcasts.items():
-        tensors[name] = framework.broadcast(tensors[name], shape)
-    if outputs is None:
-        outputs = {
-            name: framework.empty(shape, call.results[name].dtype)
-            for name, shape in known.results.items()
-        }
-    return _built_in(abi.device_of(example)[0]).bind(
-        tensors,
-        outputs,
-        profile=profile,
-        op=call.op,
-        path=path,
-        precision=precision,
-        eps=call.eps if eps is None else eps,
-        groups=call.sizes.G,
-        stream=stream,
-    )()
+    if "jax" in sys.modules and _is_traced(tensors):
+        return _in_jax_program(tensors, profile, settings)
+    return _bind(tensors, profile, settings)()

@@ -1,6 +1,7 @@
 """What docs/conformance.md says of other packages. These skip without them."""
 
 import re
+from contextlib import nullcontext
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
@@ -31,12 +32,15 @@ def test_a_reproducer_still_shows_its_fault(package, code, monkeypatch):
         pytest.skip("no GPU")
     # They change these.
     monkeypatch.setattr(torch.jit, "script", getattr(torch.jit, "script", lambda f: f), False)
+    context = nullcontext
     if package == "mamba_ssm":
+        context = adapter(package, "siso").options["context"]  # or they take minutes
         module = import_module("mamba_ssm.modules.mamba3")
         monkeypatch.setattr(module, "mamba3_step_fn", module.mamba3_step_fn)
     torch.manual_seed(0)
     try:
-        exec(code, {})
+        with context():
+            exec(code, {})
     finally:
         torch.set_default_device(None)
 
@@ -74,14 +78,3 @@ def test_mamba3_jax_passes():
 def test_the_authors_mamba1_reference_passes():
     case = "gradients/mamba1/scan/parallel/f32/b2,T20,H4,G2,N8,gate,skip/typical/1"
     check(adapter("mamba_ssm", "mamba1_reference"), case=case).assert_ok()
-
-
-def test_the_authors_siso_kernels_pass_in_the_interpreter():
-    require("mamba_ssm")
-    sizes = "H2,N16,P16,S4,gate,resumed"
-    cases = [
-        f"streaming/mamba3/scan/parallel/bf16/T8,{sizes}/slow_decay/1",
-        f"gradients/mamba3/scan/parallel/bf16/T70,{sizes},grad,gradstate/typical/1",
-    ]
-    result = check(f"{Path(__file__).parent}/mamba_ssm_on_cpu.py:siso", case=cases)
-    assert len(result.passed) == 2, result

@@ -1,6 +1,7 @@
 """PyTorch and JAX with CUDA tensors. These skip without a GPU."""
 
 import os
+from functools import partial
 
 import numpy as np
 import pytest
@@ -247,8 +248,7 @@ def test_our_kernels_use_jaxs_own_memory(jax):
     tensors = on_gpu(jax.numpy, mamba3_inputs())
     out = jax.numpy.zeros_like(tensors["V"])
     address = out.unsafe_buffer_pointer()
-    library = mambacheck.cmake_dir().parents[1] / "libmambacheck_cuda.so"
-    call = kernels.Plugin(library).bind(tensors, {"out": out}, profile="mamba3")
+    call = kernels.bind(tensors, profile="mamba3", outputs={"out": out})
     # A first result lands in V itself, which the call that is already bound must then read.
     copy = {"V": tensors["V"] + 0}
     first = kernels.run(tensors | copy, profile="mamba3", outputs={"out": tensors["V"]})["out"]
@@ -257,20 +257,34 @@ def test_our_kernels_use_jaxs_own_memory(jax):
     mambacheck.verify(tensors | {"V": first + 0, "out": out}, **BF16).assert_ok()
 
 
+def slowly(jax, value):
+    """The value, after a chain of large products."""
+    matrix = jax.numpy.full((8192, 8192), value.ravel()[0], "float32")
+    for _ in range(30):
+        matrix = jax.numpy.sin(matrix @ matrix)
+    return jax.numpy.where(matrix.max() < 2, value, jax.numpy.nan)
+
+
 def test_our_kernels_wait_for_what_jax_is_still_computing(jax):
-    jnp = jax.numpy
-    tensors = on_gpu(jnp, mamba3_inputs())
+    tensors = on_gpu(jax.numpy, mamba3_inputs())
     expected = kernels.run(tensors, profile="mamba3")["out"]
-
-    @jax.jit
-    def slowly(value, matrix):
-        for _ in range(30):
-            matrix = jnp.sin(matrix @ matrix)
-        return jnp.where(matrix.max() < 2, value, jnp.nan)
-
-    matrix, outputs = jnp.ones((8192, 8192)), {"out": jnp.zeros_like(expected)}
-    slowly(-tensors["V"], matrix).block_until_ready()
-    late = slowly(tensors["V"], matrix)
+    outputs, delay = {"out": jax.numpy.zeros_like(expected)}, jax.jit(partial(slowly, jax))
+    delay(-tensors["V"]).block_until_ready()
+    late = delay(tensors["V"])
     assert not late.is_ready()
     kernels.run(tensors | {"V": late}, profile="mamba3", outputs=outputs)
     assert (outputs["out"] == expected).all()
+
+
+def test_under_jit_our_kernels_run_on_jaxs_stream_and_do_not_wait(jax):
+    @jax.jit
+    def program(tensors):
+        late = {"V": slowly(jax, tensors["V"])}
+        return -kernels.run(tensors | late, profile="mamba3")["out"]
+
+    tensors = on_gpu(jax.numpy, mamba3_inputs())
+    expected = kernels.run(tensors, profile="mamba3")["out"]
+    program(tensors | {"V": -tensors["V"]}).block_until_ready()
+    out = program(tensors)
+    assert not out.is_ready()
+    assert (out == -expected).all()

@@ -1,5 +1,7 @@
 """PyTorch and JAX. These skip without them; .ci/run installs both."""
 
+import itertools
+
 import numpy as np
 import pytest
 from scans import case, inputs, mamba2, scan
@@ -44,6 +46,27 @@ def test_autodiff_gives_the_gradients_and_shows_a_detached_input(xp):
     assert faults == {"grad_A", "grad_dt", "grad_dt_bias"}
 
 
+def test_a_narrow_state_may_hand_its_gradient_back_rounded(xp):
+    """As an empty member of a packed row does."""
+
+    def cast(tensor, dtype):
+        return tensor.to(dtype) if hasattr(tensor, "to") else tensor.astype(dtype)
+
+    def packed(x, dt, A, B, C, dt_bias, initial_states, cu_seqlens):
+        outs, states, edges = [], [], cu_seqlens.tolist()
+        for member, (first, end) in enumerate(itertools.pairwise(edges)):
+            state = initial_states[member : member + 1]
+            if first < end:
+                x_, dt_, B_, C_ = (cast(each[:, first:end], A.dtype) for each in (x, dt, B, C))
+                out, state = mamba2(xp, x_, dt_, A, B_, C_, dt_bias, state)
+                outs.append(out)
+            states.append(cast(state, x.dtype))
+        return xp.concatenate(outs, 1), xp.concatenate(states)
+
+    sizes = "T8,H2,N4,P2,n6,resumed,grad,gradstate"
+    check(packed, case=case("gradients", sizes=sizes, precision="bf16")).assert_ok()
+
+
 def jax_stop_gradient(tensor):
     return pytest.importorskip("jax.lax").stop_gradient(tensor)
 
@@ -75,6 +98,16 @@ def test_kernels_and_references_answer_in_the_callers_framework(xp):
     expected = mambacheck.reference(tensors, profile="mamba2")
     error = np.abs(np.asarray(results["final_states"]) - np.asarray(expected["final_states"]))
     assert (error <= np.asarray(expected.allowed_error["final_states"])).all()
+
+
+def test_kernels_run_under_jit():
+    jax = pytest.importorskip("jax")
+    tensors = {name: jax.numpy.asarray(array) for name, array in inputs().items()}
+    tensors["x"] = tensors["x"].astype("bfloat16")
+    results = jax.jit(lambda x: mambacheck.kernels.run(tensors | {"x": -x}, profile="mamba2"))(
+        -tensors["x"]
+    )
+    mambacheck.verify(tensors | results, profile="mamba2", precision="bf16").assert_ok()
 
 
 def test_a_pytorch_layer_is_checked_at_its_own_sizes_and_can_be_recorded(tmp_path):

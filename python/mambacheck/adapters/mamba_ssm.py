@@ -129,7 +129,8 @@ def _layer_prefill(
 
 
 def _layer_step(input: Tensor, call: Call, initial: Tensors, **weights: Tensor) -> Any:
-    _theirs("ops.cute.mamba3.mamba3_step_fn", "mamba3_step_fn")
+    if _theirs("modules.mamba3", "mamba3_step_fn") is None:  # this raises, and says why
+        _theirs("ops.cute.mamba3.mamba3_step_fn", "mamba3_step_fn")
     module = _module(call, weights)
     cache = module.allocate_inference_cache(call.sizes.b, 1)
     for slot, state in zip(cache, initial.values(), strict=True):
@@ -212,9 +213,12 @@ def _supports_mamba2(call: Call) -> bool | str:
 
 
 def _on_gpu(name: str, **options: Any) -> Implementation:
-    defaults = {"framework": "torch", "device": "cuda", "precision": "bf16", "token_axis": False}
+    defaults: dict[str, Any] = {"framework": "torch", "device": "cuda", "precision": "bf16"}
     return Implementation(
-        name=titled("mamba-ssm", name), context=_without_autotuning, **(defaults | options)
+        name=titled("mamba-ssm", name),
+        context=_without_autotuning,
+        token_axis=False,
+        **(defaults | options),
     )
 
 
