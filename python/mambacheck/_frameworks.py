@@ -93,6 +93,9 @@ class Framework:
     def broadcast(self, tensor: Tensor, shape: tuple[int, ...]) -> Tensor:
         return np.broadcast_to(tensor, shape)
 
+    def cast(self, tensor: Tensor, dtype: Any) -> Tensor:
+        return tensor.astype(dtype)
+
     def empty(self, shape: Shape, dtype: str) -> Tensor:
         return np.empty(shape, DTYPES[dtype])
 
@@ -156,6 +159,9 @@ class Torch(Framework):
 
     def broadcast(self, tensor: Tensor, shape: tuple[int, ...]) -> Tensor:
         return tensor.expand(shape)
+
+    def cast(self, tensor: Tensor, dtype: Any) -> Tensor:
+        return tensor.to(dtype)
 
     def empty(self, shape: Shape, dtype: str) -> Tensor:
         return self._torch.empty(shape, dtype=self._dtypes[DTYPES[dtype]], device=self._device)

@@ -108,10 +108,14 @@ class Runner:
         fixed = {name: tensors[name] for name in tensors.keys() & {OFFSETS}}
         varied = {name: each for name, each in tensors.items() if GRADIENT + name in call.results}
 
+        state_types = {}
+
         def forward(inputs: Tensors) -> Tensors:
             results, _ = self._call(function, call, inputs | fixed, None)
             if upstream.keys() - results.keys():
                 raise Unsupported("it returns none of the profile's final states")
+            for final in call.states.keys() & upstream.keys():
+                state_types[call.states[final].name] = results[final].dtype
             return {name: results[name] for name in upstream}
 
         gradients = {}
@@ -119,6 +123,10 @@ class Runner:
             spec = call.results[GRADIENT + name]
             if tuple(gradient.shape) != spec.shape:  # of a row that the heads share
                 gradient = gradient.sum(spec.axes.index("H")).reshape(spec.shape)
+            # Autodiff rounds a gradient to its result's type, and an empty member hands that back.
+            narrow = state_types.get(name, gradient.dtype) if fixed else gradient.dtype
+            if narrow.itemsize < gradient.dtype.itemsize:
+                gradient = self.framework.cast(gradient, narrow)
             gradients[spec.name] = gradient
         return gradients
 

@@ -46,22 +46,18 @@ def test_autodiff_gives_the_gradients_and_shows_a_detached_input(xp):
     assert faults == {"grad_A", "grad_dt", "grad_dt_bias"}
 
 
-def test_a_narrow_state_may_hand_its_gradient_back_rounded(xp):
-    """As an empty member of a packed row does."""
-
-    def cast(tensor, dtype):
-        return tensor.to(dtype) if hasattr(tensor, "to") else tensor.astype(dtype)
+def test_an_empty_member_may_hand_back_the_gradient_of_a_narrow_state_rounded():
+    torch = pytest.importorskip("torch")
 
     def packed(x, dt, A, B, C, dt_bias, initial_states, cu_seqlens):
-        outs, states, edges = [], [], cu_seqlens.tolist()
-        for member, (first, end) in enumerate(itertools.pairwise(edges)):
-            state = initial_states[member : member + 1]
+        assert not cu_seqlens.diff().all()
+        outs, states = [], list(initial_states[:, None])
+        for member, (first, end) in enumerate(itertools.pairwise(cu_seqlens.tolist())):
             if first < end:
-                x_, dt_, B_, C_ = (cast(each[:, first:end], A.dtype) for each in (x, dt, B, C))
-                out, state = mamba2(xp, x_, dt_, A, B_, C_, dt_bias, state)
+                x_, dt_, B_, C_ = (each[:, first:end].float() for each in (x, dt, B, C))
+                out, states[member] = mamba2(torch, x_, dt_, A, B_, C_, dt_bias, states[member])
                 outs.append(out)
-            states.append(cast(state, x.dtype))
-        return xp.concatenate(outs, 1), xp.concatenate(states)
+        return torch.cat(outs, 1), torch.cat(states).bfloat16()
 
     sizes = "T8,H2,N4,P2,n6,resumed,grad,gradstate"
     check(packed, case=case("gradients", sizes=sizes, precision="bf16")).assert_ok()
