@@ -233,14 +233,15 @@ std::vector<Finding> compare_runs(const Expectation& expectation, const Tensors&
   for (const ExpectedTensor& expected : expectation.tensors) {
     const std::string& name = expected.spec.name;
     if (!results.contains(name) || !others.contains(name) || expected.truth.empty()) continue;
-    const Limits limits(expected, expectation.contract, results.at(name).type());
+    const Limits limits(expected, expectation.contract, results.at(name).type()),
+        other_limits(expected, expectation.contract, others.at(name).type());
     const std::vector<double> got = results.at(name).values(), other = others.at(name).values();
     const bool angle = expected.spec.quantity == Quantity::state_angle;
     findings.push_back(compare(expected.spec, check, std::ssize(got), [&](Index i) {
       const double difference = got[i] == other[i] ? 0 : got[i] - other[i];
       return Sample{got[i], other[i],
                     angle ? reference::Math<double>::wrap(difference) : difference,
-                    2 * limits.allowed(i), signal(limits, expected.spec, i)};
+                    limits.allowed(i) + other_limits.allowed(i), signal(limits, expected.spec, i)};
     }));
   }
   return findings;

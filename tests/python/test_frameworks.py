@@ -49,10 +49,11 @@ def test_autodiff_gives_the_gradients_and_shows_a_detached_input(xp):
 def test_an_empty_member_may_hand_back_the_gradient_of_a_narrow_state_rounded():
     torch = pytest.importorskip("torch")
 
-    def packed(x, dt, A, B, C, dt_bias, initial_states, cu_seqlens):
-        assert not cu_seqlens.diff().all()
+    def packed(x, dt, A, B, C, dt_bias, initial_states, cu_seqlens=None):
+        edges = [0, x.shape[1]] if cu_seqlens is None else cu_seqlens.tolist()
+        assert cu_seqlens is None or not cu_seqlens.diff().all()
         outs, states = [], list(initial_states[:, None])
-        for member, (first, end) in enumerate(itertools.pairwise(cu_seqlens.tolist())):
+        for member, (first, end) in enumerate(itertools.pairwise(edges)):
             if first < end:
                 x_, dt_, B_, C_ = (each[:, first:end].float() for each in (x, dt, B, C))
                 out, states[member] = mamba2(torch, x_, dt_, A, B_, C_, dt_bias, states[member])
@@ -60,7 +61,7 @@ def test_an_empty_member_may_hand_back_the_gradient_of_a_narrow_state_rounded():
         return torch.cat(outs, 1), torch.cat(states).bfloat16()
 
     sizes = "T8,H2,N4,P2,n6,resumed,grad,gradstate"
-    check(packed, case=case("gradients", sizes=sizes, precision="bf16")).assert_ok()
+    check(packed, case=case("grad-packing", sizes=sizes, precision="bf16")).assert_ok()
 
 
 def jax_stop_gradient(tensor):
