@@ -128,7 +128,9 @@ class Views:
             item.view = self._view(name, tensor, stream)
 
     def _view(self, name: str, tensor: Tensor, stream: int | None) -> DLTensor:
-        if is_torch(tensor):  # __dlpack__ takes ten times as long
+        if is_torch(tensor):  # __dlpack__ takes several times as long
+            if tensor.is_neg():
+                raise InputError(f"'{name}' is negated lazily; pass its resolve_neg()")
             self._capsules.append(sys.modules["torch"].utils.dlpack.to_dlpack(tensor))
             return DLTensor.from_address(_capsule_pointer(self._capsules[-1], b"dltensor"))
         # NumPy cannot export bf16, which it does not know.

@@ -138,7 +138,10 @@ class Torch(Framework):
         import torch
 
         self._torch = torch
-        self._device = torch.device(device)
+        try:
+            self._device = torch.device(device)
+        except RuntimeError as error:
+            raise InputError(f"PyTorch has no device '{device}'; try 'cuda'") from error
         if self._device.type == "cuda":
             if not torch.cuda.is_available():
                 raise Unsupported("PyTorch finds no CUDA device")

@@ -180,6 +180,8 @@ def _bind(tensors: Tensors, profile: str, settings: Settings) -> Callable[[], Te
             name: framework.empty(shape, known.call.results[name].dtype)
             for name, shape in known.results.items()
         }
+    elif unknown := outputs.keys() - known.results.keys():
+        raise InputError(f"no result is named {min(unknown)}; expected {', '.join(known.results)}")
     plugin = _built_in(abi.device_of(example)[0])
     return plugin.bind(tensors, outputs, stream=settings.get("stream"), **arguments)
 

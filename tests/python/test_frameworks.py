@@ -97,6 +97,12 @@ def test_kernels_and_references_answer_in_the_callers_framework(xp):
     assert (error <= np.asarray(expected.allowed_error["final_states"])).all()
 
 
+def test_kernels_refuse_a_tensor_whose_memory_has_the_other_sign():
+    x = pytest.importorskip("torch").asarray(inputs()["x"])
+    with pytest.raises(mambacheck.InputError, match="'x' is negated"):
+        mambacheck.kernels.run(inputs() | {"x": (1j * x).conj().imag}, profile="mamba2")
+
+
 def test_kernels_run_under_jit():
     jax = pytest.importorskip("jax")
     tensors = {name: jax.numpy.asarray(array) for name, array in inputs().items()}

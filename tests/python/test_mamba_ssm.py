@@ -4,7 +4,7 @@ from importlib import import_module
 
 import pytest
 
-from mambacheck import Implementation, check
+from mambacheck import Implementation, check, record, verify
 
 pytest.importorskip("mamba_ssm")
 torch = pytest.importorskip("torch")
@@ -82,6 +82,19 @@ def test_the_layer_steps_with_one_group_or_one_for_each_head(monkeypatch):
     result = check(adapters.layer, case=cases)
     assert [record.verdict for record in result.records] == ["pass", "fail", "pass"], result
     assert "expanded size" in str(result.failed[0])
+
+
+def test_a_users_own_module_is_checked_and_recorded_on_its_device(tmp_path):
+    kind = import_module("mamba_ssm.modules.mamba3").Mamba3
+    module = kind(32, d_state=16, headdim=16, device="cuda", dtype=torch.bfloat16)
+    options = {"profile": adapters.layer.profiles[0], "precision": "bf16"}
+    context = adapters.layer.options["context"]
+    check(module, properties="bcnorm", context=context, **options).assert_ok()
+
+    record(module, tmp_path / "live.safetensors", **options)
+    with context():
+        module(torch.randn(2, 70, 32, device="cuda", dtype=torch.bfloat16))
+    verify(tmp_path / "live.safetensors").assert_ok()
 
 
 @pytest.mark.parametrize(("profile", "path"), [("mamba2", "parallel"), ("mamba1", "step")])

@@ -67,6 +67,8 @@ def test_kernels_use_strided_views_and_update_a_state_in_place():
     for name, got in (("out", out), ("final_states", state)):
         assert (abs(got - expected[name]) <= expected.allowed_error[name]).all()
 
+    with pytest.raises(InputError, match="no result is named final_state;"):
+        kernels.run(tensors, profile="mamba2", outputs={"out": out, "final_state": state})
     out.flags.writeable = False
     with pytest.raises(InputError, match="read-only"):
         kernels.run(tensors, profile="mamba2", outputs={"out": out})
