@@ -1,5 +1,7 @@
 #include "cpu/numeric/dots.hpp"
 
+#include <algorithm>
+#include <cstring>
 #include <type_traits>
 
 #include "cpu/numeric/formats.hpp"
@@ -69,7 +71,61 @@ void dot_weights(Matrix<Real> inputs, Matrix<Weight> weights, Matrix<Real> out, 
   if constexpr (Weights > 1) dot_weights<1>(inputs, weights, out, j);
 }
 
+// Leaves the sum of the lanes of vector i in lane i of the first.
+template <int Count, class Real>
+HWY_INLINE void sum_each(Vector<Real>* sums) {
+  if constexpr (Count > 1) {
+#pragma GCC unroll 8
+    for (int i = 0; i < Count / 2; ++i) {
+      sums[i] = Add(ConcatEven(Tag<Real>(), sums[2 * i + 1], sums[2 * i]),
+                    ConcatOdd(Tag<Real>(), sums[2 * i + 1], sums[2 * i]));
+    }
+    sum_each<Count / 2, Real>(sums);
+  }
+}
+
+constexpr int kSide = 4;
+
+// A square of dot products. Past the last row, it repeats that row.
+template <class Real>
+HWY_INLINE void dot_square(Matrix<Real> left, Matrix<Real> right, Index row, Index column,
+                           Matrix<Real> out) {
+  const Tag<Real> d;
+  const Real *a[kSide], *b[kSide];
+#pragma GCC unroll 4
+  for (int i = 0; i < kSide; ++i) {
+    a[i] = left[std::min(row + i, left.rows - 1)];
+    b[i] = right[std::min(column + i, left.rows - 1)];
+  }
+  Vector<Real> sums[kSide * kSide];
+#pragma GCC unroll 16
+  for (auto& sum : sums) sum = hn::Zero(d);
+  for (Index k = 0; k < left.columns; k += kWidth<Real>) {
+#pragma GCC unroll 16
+    for (int n = 0; n < kSide * kSide; ++n)
+      sums[n] = MulAdd(hn::LoadU(d, a[n / kSide] + k), hn::LoadU(d, b[n % kSide] + k), sums[n]);
+  }
+  sum_each<kSide * kSide, Real>(sums);
+  alignas(kCacheLine) Real square[kSide * kSide];
+  hn::Store(sums[0], d, square);
+#pragma GCC unroll 4
+  for (int i = 0; i < kSide; ++i) {
+    std::memcpy(out[std::min(row + i, left.rows - 1)] + column, square + i * kSide,
+                sizeof square / kSide);
+  }
+}
+
 }  // namespace
+
+template <class Real>
+void dot_upper(Matrix<Real> left, Matrix<Real> right, Index block, Matrix<Real> out) {
+  if constexpr (kWidth<Real> == kSide * kSide) {
+    for (Index row = 0; row < left.rows; row += kSide) {
+      for (Index column = row / block * block / kSide * kSide; column < left.rows; column += kSide)
+        dot_square(left, right, row, column, out);
+    }
+  }
+}
 
 template <class Real, class Weight>
 void dot_rows(Matrix<Real> inputs, Matrix<Weight> weights, Matrix<Real> out) {
@@ -82,6 +138,8 @@ void dot_rows(Matrix<Real> inputs, Matrix<Weight> weights, Matrix<Real> out) {
   }
 }
 
+template void dot_upper(Matrix<double>, Matrix<double>, Index, Matrix<double>);
+template void dot_upper(Matrix<float>, Matrix<float>, Index, Matrix<float>);
 template void dot_rows(Matrix<double>, Matrix<double>, Matrix<double>);
 template void dot_rows(Matrix<float>, Matrix<float>, Matrix<float>);
 template void dot_rows(Matrix<float>, Matrix<Half>, Matrix<float>);

@@ -14,6 +14,9 @@ struct Product {
   Prefetcher* prefetcher;
 };
 
+// Lines that are asked for faster than they arrive would hold up the tile's own loads.
+constexpr Index kDepthPerLine = 2 * (kCacheLine / MC_VECTOR_BYTES) * (kCacheLine / MC_VECTOR_BYTES);
+
 // Rows by Vectors sums, which stay in registers.
 template <int Rows, int Vectors, class Real>
 class Tile {
@@ -81,7 +84,11 @@ HWY_NOINLINE void multiply_tile(const Product<Real>& product, Index row, Index c
 
   const Index common_depth = Ragged ? product.left.depths[row] : product.right.rows;
 
-  for (Index k = 0; k < common_depth; ++k) add_next([](int) { return true; });
+  Prefetcher* prefetcher = product.prefetcher;
+  for (Index k = 0; k < common_depth; ++k) {
+    if (k % kDepthPerLine == 0 && prefetcher != nullptr) prefetcher->fetch_line();
+    add_next([](int) { return true; });
+  }
   if constexpr (Ragged) {
     const Index* depths = product.left.depths + row;
     for (Index k = common_depth; k < depths[Rows - 1]; ++k) {
@@ -98,7 +105,6 @@ void multiply_rows(const Product<Real>& product, Index row, Index column) {
   for (; row + Rows <= product.out.rows; row += Rows) {
     // Two tiles of four beat six and two, as two rows cannot hide the latency of a multiply-add.
     if (Rows == 6 && product.out.rows - row == 8) break;
-    if (product.prefetcher != nullptr) product.prefetcher->fetch_some();
     multiply_tile<Rows, Vectors, Ragged>(product, row, column);
   }
   if constexpr (Rows > 1)

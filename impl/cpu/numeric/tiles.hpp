@@ -37,7 +37,7 @@ struct Addend {
 };
 
 // out = left * right + addend, where the addend may be out itself. The rows of right, out and the
-// addend must be padded to whole vectors. The prefetcher gets a turn before each tile.
+// addend must be padded to whole vectors. The prefetcher works along with the tiles.
 template <class Real>
 void multiply(const Left<Real>& left, Matrix<Real> right, Matrix<Real> out,
               const Addend<Real>& addend = {}, Prefetcher* prefetcher = nullptr);

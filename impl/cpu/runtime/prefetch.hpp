@@ -14,6 +14,7 @@ class Prefetcher {
   void clear() {
     regions_.clear();
     next_ = 0;
+    line_ = row_end_ = nullptr;
   }
 
   void add(const Slice& slice, Index rows, Index columns) {
@@ -26,16 +27,23 @@ class Prefetcher {
     }
   }
 
-  // By default no more than arrives during one tile of a product, so that nothing waits for it.
-  void fetch_some(Index bytes = 8 * Index{MC_VECTOR_BYTES}) {
-    for (Index fetched = 0; fetched < bytes && next_ < regions_.size();) {
+  // Into the second level: the first is full of the present operands.
+  [[gnu::always_inline]] void fetch_line() {
+    if (line_ >= row_end_) [[unlikely]] {
+      if (next_ == regions_.size()) return;
       Region& region = regions_[next_];
       const char* row = region.data + --region.rows * region.stride;
-      for (Index i = 0; i < region.bytes; i += kCacheLine) fetch(row + i);
-      fetch(row + region.bytes - 1);
-      fetched += region.bytes;
+      line_ = row - reinterpret_cast<std::uintptr_t>(row) % kCacheLine;
+      row_end_ = row + region.bytes;
       if (region.rows == 0) ++next_;
     }
+    __builtin_prefetch(line_, 0, 2);
+    line_ += kCacheLine;
+  }
+
+  // By default no more than arrives during one token of a scan, so that nothing waits for it.
+  void fetch_some(Index bytes = 12 * Index{MC_VECTOR_BYTES}) {
+    for (Index fetched = 0; fetched < bytes; fetched += kCacheLine) fetch_line();
   }
 
  private:
@@ -44,11 +52,9 @@ class Prefetcher {
     Index stride, bytes, rows;
   };
 
-  // Into the second level: the first is full of the present operands.
-  static void fetch(const char* address) { __builtin_prefetch(address, 0, 2); }
-
   std::vector<Region> regions_;
   std::size_t next_ = 0;
+  const char *line_ = nullptr, *row_end_ = nullptr;
 };
 
 }  // namespace mambacheck::impl::cpu

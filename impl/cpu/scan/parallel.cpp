@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "cpu/numeric/dots.hpp"
 #include "cpu/numeric/rows.hpp"
 #include "cpu/numeric/tiles.hpp"
 #include "cpu/numeric/transpose.hpp"
@@ -65,7 +66,9 @@ void ParallelForm<Real>::apply_mask(const Chunk<Real>& chunk) {
 
 template <class Real>
 void ParallelForm<Real>::compute_mask(const Chunk<Real>& chunk) {
-  if (chunk.keys_changed()) {
+  if (chunk.keys_changed() && suits_dot_upper<Real>(chunk.B.columns)) {
+    dot_upper(chunk.all_rows(chunk.B), chunk.C, chunk.rank(), scores_);
+  } else if (chunk.keys_changed()) {
     transpose(chunk.all_rows(chunk.C), C_transposed_);
     multiply_upper(chunk, chunk.B, C_transposed_, scores_);
   }

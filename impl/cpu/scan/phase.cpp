@@ -4,6 +4,7 @@
 #include <numbers>
 
 #include "cpu/numeric/functions.hpp"
+#include "cpu/numeric/pack.hpp"
 #include "cpu/numeric/rows.hpp"
 #include "cpu/runtime/transfer.hpp"
 
@@ -27,6 +28,16 @@ double largest_magnitude(const double* values, Index count) {
     largest = std::abs(values[i]) > largest ? std::abs(values[i]) : largest;
   }
   return largest;
+}
+
+// Turns the adjacent pairs of a vector, by the angles in one half of cos and sin.
+template <std::size_t Half, class Real, std::size_t... I>
+[[gnu::always_inline]] inline Pack<Real> turned(Pack<Real> pairs, Pack<Real> cos, Pack<Real> sin,
+                                                std::index_sequence<I...> /*lanes*/) {
+  constexpr std::size_t kCount = sizeof...(I), kFirst = Half * kCount / 2;
+  return pairs * __builtin_shufflevector(cos, cos, (kFirst + I / 2)...) +
+         __builtin_shufflevector(pairs, pairs, (I ^ 1)...) *
+             __builtin_shufflevector(-sin, sin, (kFirst + I / 2 + I % 2 * kCount)...);
 }
 
 }  // namespace
@@ -116,9 +127,30 @@ void Phase<Real>::turn_pairs(Matrix<Real> from, const Real* bias, Matrix<Real> t
   }
 }
 
+// The same for adjacent pairs, if S is whole vectors. It moves far fewer lanes about.
+template <class Real>
+void Phase<Real>::turn_vectors(Matrix<Real> from, const Real* bias, Matrix<Real> to) const {
+  constexpr auto kEach = std::make_index_sequence<kLanes<Real>>();
+  const Index angles = scan_.S / kLanes<Real>, vectors = divide_up(scan_.N, kLanes<Real>);
+  const Matrix<Real> cosines = cos_, sines = sin_;
+  for (Index t = 0; t < from.rows; ++t) {
+    const auto biased = [source = from[t], bias](Index j) {
+      return load(source, j) + load(bias, j);
+    };
+    Real* target = to[t];
+    for (Index j = 0; j < angles; ++j) {
+      const Pack<Real> cos = load(cosines[t], j), sin = load(sines[t], j);
+      store(turned<0, Real>(biased(2 * j), cos, sin, kEach), target, 2 * j);
+      store(turned<1, Real>(biased(2 * j + 1), cos, sin, kEach), target, 2 * j + 1);
+    }
+    for (Index j = 2 * angles; j < vectors; ++j) store(biased(j), target, j);
+  }
+}
+
 template <class Real>
 void Phase<Real>::turn(Matrix<Real> from, const Real* bias, Matrix<Real> to) const {
-  scan_.split_pairs ? turn_pairs<1>(from, bias, to) : turn_pairs<2>(from, bias, to);
+  if (scan_.split_pairs) return turn_pairs<1>(from, bias, to);
+  scan_.S % kLanes<Real> == 0 ? turn_vectors(from, bias, to) : turn_pairs<2>(from, bias, to);
 }
 
 template class Phase<float>;

@@ -31,6 +31,7 @@ class Phase {
   void form_large_steps(Index token, double dt);
   template <Index Step>
   void turn_pairs(Matrix<Real> from, const Real* bias, Matrix<Real> to) const;
+  void turn_vectors(Matrix<Real> from, const Real* bias, Matrix<Real> to) const;
 
   const Scan& scan_;
   Index tokens_ = 0;
