@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "cpu_floors.hpp"
 #include "workload.hpp"
 
 namespace mambacheck::bench {
@@ -56,6 +57,9 @@ std::vector<Job> all_jobs() {
     jobs.push_back({kSiso, MC_LAYER, MC_PARALLEL, MC_F32, 1, tokens});
   }
   jobs.push_back({kSiso, MC_LAYER, MC_STEP, MC_F32, 16, 1});
+  for (const Model& model : {kSiso, kMamba2}) {
+    jobs.push_back({model, MC_SCAN, MC_STEP, MC_F32, 64, 1});  // states beyond the caches
+  }
   return jobs;
 }
 
@@ -99,6 +103,7 @@ int main(int argc, char** argv) {
     return 2;
   }
   benchmark::AddCustomContext("backend", backend->name);
+  register_floors();
   for (const Job& job : all_jobs()) {
     benchmark::RegisterBenchmark(name_of(job).c_str(), time_job, backend, job)
         ->UseRealTime()
