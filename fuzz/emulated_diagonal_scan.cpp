@@ -8,13 +8,13 @@
 namespace mambacheck {
 namespace {
 
-using Recurrence = reference::DiagonalRecurrence<double>;
+using Diagonal = reference::DiagonalRecurrence<double>;
 
 // One entry of the state at a time. Wide is the type of the accumulators.
 template <class Wide>
 class EmulatedDiagonalScan {
  public:
-  EmulatedDiagonalScan(const Recurrence& r, const Algorithm& algorithm, const Contract& contract)
+  EmulatedDiagonalScan(const Diagonal& r, const Algorithm& algorithm, const Contract& contract)
       : r_(r), algorithm_(algorithm), contract_(contract) {}
 
   [[nodiscard]] reference::Solution<double> solve() const {
@@ -94,14 +94,14 @@ class EmulatedDiagonalScan {
     for (Index t = 0; t < size; ++t) states[t] += decays[t] * h;
   }
 
-  const Recurrence& r_;
+  const Diagonal& r_;
   const Algorithm& algorithm_;
   const Contract& contract_;
 };
 
 }  // namespace
 
-reference::Solution<double> emulated_diagonal_scan(const Recurrence& recurrence,
+reference::Solution<double> emulated_diagonal_scan(const Diagonal& recurrence,
                                                    const Algorithm& algorithm,
                                                    const Contract& contract) {
   if (contract.wide == DType::f64)

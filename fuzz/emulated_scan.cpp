@@ -110,7 +110,7 @@ class EmulatedScan {
 };
 
 template <class Wide>
-Solution run(const Recurrence& r, const Algorithm& algorithm, const Contract& contract) {
+Solution scan_in(const Recurrence& r, const Algorithm& algorithm, const Contract& contract) {
   EmulatedScan<Wide> scan(r, algorithm, contract);
   return algorithm.chunk == 0 ? std::move(scan).recurrent() : std::move(scan).chunked();
 }
@@ -125,7 +125,8 @@ double round_to_digits(double value, int digits) {
 
 Solution emulated_scan(const Recurrence& recurrence, const Algorithm& algorithm,
                        const Contract& contract) {
-  return (contract.wide == DType::f64 ? run<double> : run<float>)(recurrence, algorithm, contract);
+  return (contract.wide == DType::f64 ? scan_in<double> : scan_in<float>)(recurrence, algorithm,
+                                                                          contract);
 }
 
 }  // namespace mambacheck

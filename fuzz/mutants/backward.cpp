@@ -24,8 +24,6 @@ using EntriesAdjoint = reference::EntriesAdjoint<double>;
 using Correct = BackwardFault::Correct;
 using Vector = std::vector<double>;
 
-constexpr Index kChunk = 64;
-
 Mutant backward(std::string_view name, Targets targets, BackwardFault fault,
                 std::string_view property = "gradients") {
   const auto make = [=] {

@@ -5,6 +5,8 @@
 
 namespace mambacheck::edits {
 
+inline constexpr Index kChunk = 64;  // of the kernel that a mutant stands for
+
 using Recurrence = reference::Recurrence<double>;
 using Solution = reference::Solution<double>;
 

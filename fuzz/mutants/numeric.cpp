@@ -16,7 +16,6 @@ using enum Quantity;
 
 constexpr double kNaN = std::numeric_limits<double>::quiet_NaN();
 constexpr double kTurn = 2 * std::numbers::pi;
-constexpr Index kChunk = 64;
 
 DType wide_type(const Case& problem) { return default_contract(problem.precision).wide; }
 

@@ -11,8 +11,6 @@ namespace {
 using namespace edits;
 using enum Quantity;
 
-constexpr Index kChunk = 64;
-
 // Sets the columns of rows of that width to 0, from the first on.
 void drop_columns(std::vector<double>& values, Index width, Index first) {
   for (Index i = 0; i < std::ssize(values); ++i) values[i] = i % width < first ? values[i] : 0;

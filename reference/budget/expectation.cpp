@@ -1,17 +1,15 @@
 #include "reference/budget/expectation.hpp"
 
-#include <limits>
 #include <numbers>
 
 #include "reference/budget/perturbation.hpp"
 #include "reference/budget/scan_bounds.hpp"
+#include "reference/budget/sizes.hpp"
 #include "reference/budget/worst_case.hpp"
 #include "reference/memory.hpp"
 
 namespace mambacheck::reference {
 namespace {
-
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 // A budget that overflowed allows anything.
 double or_infinite(double limit) { return std::isnan(limit) ? kInfinity : limit; }

@@ -4,6 +4,7 @@
 
 #include "reference/budget/noisy_sums.hpp"
 #include "reference/budget/running_sums.hpp"
+#include "reference/budget/sizes.hpp"
 #include "reference/gradients/backward.hpp"
 #include "reference/layers.hpp"
 
@@ -17,10 +18,6 @@ constexpr double kRowsInMean = 16;
 // Smaller values would give slow subnormals.
 double kept(double value) { return std::abs(value) < 0x1p-1000 ? 0 : value; }
 double square(double value) { return kept(value * value); }
-
-Vector roots(const Vector& values) {
-  return mapped(values, [](double value) { return std::sqrt(value); });
-}
 
 double squared_norm(const double* values, Index size) { return dot(values, values, size).sum; }
 

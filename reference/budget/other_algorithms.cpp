@@ -1,5 +1,6 @@
 #include "reference/budget/other_algorithms.hpp"
 
+#include "reference/budget/sizes.hpp"
 #include "reference/layers.hpp"
 
 namespace mambacheck::reference {
@@ -8,14 +9,11 @@ namespace {
 using Vector = std::vector<double>;
 
 // Smaller values would give slow subnormals.
-double square(double value) { return std::abs(value) < 0x1p-250 ? 0 : value * value; }
+double flushed_square(double value) { return std::abs(value) < 0x1p-250 ? 0 : value * value; }
 
 Vector squares(std::span<const double> values) {
-  return mapped(Vector(values.begin(), values.end()), [](double value) { return square(value); });
-}
-
-Vector roots(Vector values) {
-  return mapped(std::move(values), [](double value) { return std::sqrt(value); });
+  return mapped(Vector(values.begin(), values.end()),
+                [](double value) { return flushed_square(value); });
 }
 
 void scale(std::span<double> values, double factor) {
@@ -75,7 +73,7 @@ void OtherAlgorithms::add_own_write_rounding(const Chunk& chunk, std::span<doubl
     for (Index write = row / R * R; write < (row / R + 1) * R; ++write) {
       const double spread = dot(&chunk.queries[row * N], &keys[write * N], N).norm;
       for (Index p = 0; p < P; ++p)
-        variance[row * P + p] += square(spread * chunk.x[write * P + p]);
+        variance[row * P + p] += flushed_square(spread * chunk.x[write * P + p]);
     }
   }
   noise_.shift(y, roots(std::move(variance)), noise_.units().accumulator);
@@ -101,7 +99,7 @@ void OtherAlgorithms::add_earlier_scores(const Chunk& chunk, std::span<double> y
   for (Index t = chunk.tokens - 1; t >= 0; to_end *= chunk.alpha[t--])
     scale(std::span(x).subspan(t * width, width), to_end);
   squared_writes_.resize(r_.N * r_.P);
-  scale(squared_writes_, square(to_end));
+  scale(squared_writes_, flushed_square(to_end));
   multiply_add(squares(chunk.keys).data(), squares(x).data(), squared_writes_.data(), r_.N, rows,
                r_.P);
 }

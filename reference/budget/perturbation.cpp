@@ -1,9 +1,9 @@
 #include "reference/budget/perturbation.hpp"
 
 #include <array>
-#include <limits>
 
 #include "reference/budget/noisy_adjoint.hpp"
+#include "reference/budget/sizes.hpp"
 #include "reference/memory.hpp"
 #include "reference/numbers/vectorised.hpp"
 
@@ -13,7 +13,6 @@ namespace {
 // With 8 runs the estimate of sigma is rough enough to fail correct kernels; with 32 it is not.
 constexpr Index kRuns = 32;
 constexpr Index kElementsATask = 1024;
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 // The leading 16 bits of a double: its whole range, to 3%. That is plenty for a spread.
 std::uint16_t compress(double deviation) {
