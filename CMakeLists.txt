@@ -49,8 +49,9 @@ if(MAMBACHECK_SUITE)
   foreach(part core reference backends reports properties golden fuzz cli)
     add_subdirectory(${part})
   endforeach()
-  foreach(target mc_core mc_reference mc_backends mc_reports mc_properties mc_diagnosis mc_golden
-                 mc_fuzz mambacheck)
+  set(mc_suite_targets mc_core mc_reference mc_backends mc_reports mc_properties mc_diagnosis
+    mc_golden mc_fuzz mambacheck)
+  foreach(target IN LISTS mc_suite_targets)
     mc_precompile(${target} <filesystem> <fmt/core.h>)
   endforeach()
 
@@ -65,4 +66,5 @@ if(MAMBACHECK_SUITE)
   endif()
 endif()
 
+include(cmake/Unity.cmake)
 include(cmake/Install.cmake)

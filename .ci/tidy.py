@@ -22,13 +22,22 @@ def tidy(source: str, database: str) -> bool:
     return result.returncode == 0
 
 
+def sources_of(unit: str) -> list[str]:
+    """A unit of several files is checked file by file, so that a missing include shows."""
+    if not unit.endswith(".unity.cpp"):
+        return [unit]
+    return re.findall(r'#include "(.*)"', Path(unit).read_text())
+
+
 def main(build: Path) -> int:
     commands: dict[str, dict[str, str]] = {}
     for entry in json.loads((build / "compile_commands.json").read_text()):
         if entry["file"].endswith((".c", ".cpp")):
             # Without GCC's precompiled header, a missing include shows too.
-            entry["command"] = re.sub(r" -include \S*cmake_pch\.hxx", "", entry["command"])
-            commands.setdefault(entry["file"], entry)
+            command = re.sub(r" -include \S*cmake_pch\.hxx", "", entry["command"])
+            for source in sources_of(entry["file"]):
+                own = {"file": source, "command": command.replace(entry["file"], source)}
+                commands.setdefault(source, entry | own)
     with tempfile.TemporaryDirectory() as database:
         Path(database, "compile_commands.json").write_text(json.dumps(list(commands.values())))
         with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
