@@ -10,20 +10,53 @@
 
 #include "core/text.hpp"
 
+#ifdef MC_THREAD_SANITIZER
+#include <sanitizer/tsan_interface.h>
+#endif
+
 namespace mambacheck {
 namespace {
 
 thread_local bool inside_a_loop = false;
 
-class InsideALoop {
+// ThreadSanitizer cannot see into TBB, so it is told what a loop orders: the caller before each
+// iteration, and each iteration before the caller.
+struct Edge {
+#ifdef MC_THREAD_SANITIZER
+  void leave() { __tsan_release(this); }
+  void arrive() { __tsan_acquire(this); }
+#else
+  void leave() {}
+  void arrive() {}
+#endif
+};
+
+class Loop {
  public:
-  InsideALoop() : before_(std::exchange(inside_a_loop, true)) {}
-  ~InsideALoop() { inside_a_loop = before_; }
-  InsideALoop(const InsideALoop&) = delete;
-  InsideALoop& operator=(const InsideALoop&) = delete;
+  Loop() { start_.leave(); }
+  ~Loop() { end_.arrive(); }
+  Loop(const Loop&) = delete;
+  Loop& operator=(const Loop&) = delete;
+
+  class Iteration {
+   public:
+    explicit Iteration(Loop& loop) : loop_(loop), before_(std::exchange(inside_a_loop, true)) {
+      loop_.start_.arrive();
+    }
+    ~Iteration() {
+      inside_a_loop = before_;
+      loop_.end_.leave();
+    }
+    Iteration(const Iteration&) = delete;
+    Iteration& operator=(const Iteration&) = delete;
+
+   private:
+    Loop& loop_;
+    bool before_;
+  };
 
  private:
-  bool before_;
+  Edge start_, end_;
 };
 
 }  // namespace
@@ -35,11 +68,12 @@ void parallel_for(Index count, const std::function<void(Index)>& body) {
     return;
   }
   static tbb::task_arena arena(thread_count());
+  Loop loop;
   arena.execute([&] {
     tbb::parallel_for(
         Index{0}, count,
         [&](Index i) {
-          const InsideALoop inside;
+          const Loop::Iteration iteration(loop);
           body(i);
         },
         tbb::simple_partitioner());

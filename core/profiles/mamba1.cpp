@@ -1,5 +1,7 @@
 #include "core/profiles/mamba1.hpp"
 
+#include <algorithm>
+
 #include "core/error.hpp"
 #include "core/profiles/mixer.hpp"
 
@@ -96,7 +98,7 @@ Sizes fit(Op op, Sizes s) {
   s.output_norm = s.channel_skip = false;
   if (op == MC_SCAN) return s;
   s.G = 1;
-  if (s.step_rank == 0) s.step_rank = (s.d - 1) / 16 + 1;
+  if (s.step_rank == 0) s.step_rank = (std::max<Index>(s.d, 1) - 1) / 16 + 1;
   return s;
 }
 

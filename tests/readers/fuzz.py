@@ -8,7 +8,6 @@ import re
 import resource
 import subprocess
 import sys
-from pathlib import Path
 
 from seeds import ROOT, all_seeds
 
@@ -63,6 +62,7 @@ def main() -> int:
     options = parser.parse_args()
     if unknown := set(options.readers) - set(READERS):
         parser.error(f"unknown reader {unknown.pop()}")
+    os.environ["MAMBACHECK_CPU_ISA"] = "avx2"  # the only kernels of that preset
     plant_seeds()
     passed = [fuzz(reader, options.time) for reader in options.readers or READERS]
     return 0 if all(passed) else 1
