@@ -17,6 +17,17 @@ namespace fs = std::filesystem;
 constexpr std::uint64_t kBestDeflateRatio = 1032;
 constexpr std::size_t kMostBytesARead = 1 << 30;
 
+// Minizip 1.1, as in Debian 12, ignores the 64-bit sizes and offsets that Python writes from here
+// on, and gives the placeholder of their 32-bit fields.
+constexpr std::uint64_t kZip64Bytes = 1U << 31, kZip64Placeholder = 0xffffffff;
+
+[[noreturn]] void refuse_zip64() {
+  throw InputError(
+      "this build's minizip cannot read an .npz that holds over 2 GiB; save a safetensors file, or "
+      "a "
+      "folder with NAME.npy for each tensor");
+}
+
 // The file is an argument of the line, so that no name can break its quoting.
 [[noreturn]] void refuse_pickle(std::string_view kind, std::string_view program,
                                 std::string_view converted) {
@@ -64,6 +75,7 @@ class Zip {
                                                      : unzGoToFirstFile(file_.get());
     if (status == UNZ_END_OF_LIST_OF_FILE) return false;
     require(status == UNZ_OK && describe(nullptr, 0));
+    if (member_.uncompressed_size == kZip64Placeholder) refuse_zip64();
     name_.resize(member_.size_filename);
     require(describe(name_.data(), name_.size()));
     return true;
@@ -76,7 +88,9 @@ class Zip {
     if (member_.compression_method != 0 && member_.compression_method != Z_DEFLATED)
       throw InputError("it is not compressed with deflate, as numpy.savez_compressed does it");
     require(member_.uncompressed_size / kBestDeflateRatio <= zip_bytes);
-    require(unzOpenCurrentFile(file_.get()) == UNZ_OK);
+    const bool opened = unzOpenCurrentFile(file_.get()) == UNZ_OK;
+    if (!opened && zip_bytes >= kZip64Bytes) refuse_zip64();
+    require(opened);
     NpyArray array =
         read_npy([&](std::span<std::byte> to) { read(to); }, member_.uncompressed_size);
     require(unzCloseCurrentFile(file_.get()) == UNZ_OK);  // which checks the CRC

@@ -85,6 +85,14 @@ def test_a_zip_bomb_is_refused_and_the_other_files_are_judged(save, tmp_path):
     assert "bomb.npz: unpacking it needs about 0.7 GB" in printed and "1 passed" in printed
 
 
+def test_an_npz_with_the_fields_of_a_large_one_is_read_or_says_why_not(tmp_path, monkeypatch):
+    monkeypatch.setattr(zipfile, "ZIP64_LIMIT", 100)
+    np.savez(tmp_path / "case.npz", **model.recording(), **model.SCAN)
+    command = [BUILD / "bin/mambacheck", "verify", tmp_path / "case.npz"]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert "1 passed" in done.stdout or "over 2 GiB; save a safetensors file" in done.stderr
+
+
 def test_an_empty_tensor_may_not_have_sizes_that_overflow(tmp_path):
     shapes = {"input": [1, 1, 1], "conv1d.weight": [1, 1, 4], "initial_conv": [2**62, 0, 4]}
     file = of_zeros(tmp_path / "case.safetensors", shapes, profile="mamba2", precision="f32")
