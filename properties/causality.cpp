@@ -8,7 +8,7 @@
 #include "core/text.hpp"
 #include "properties/generate.hpp"
 #include "properties/judge.hpp"
-#include "properties/property.hpp"
+#include "properties/relation.hpp"
 
 namespace mambacheck {
 namespace {
@@ -34,17 +34,10 @@ double driven(Quantity quantity, double magnitude, const Random& draw) {
   return magnitude * draw.uniform(0.5, 1) * (quantity == log_decay ? -1 : draw.sign());
 }
 
-// Returns the names of the tensors that it changed.
-std::vector<std::string> drive(Case& problem, const std::vector<Quantity>& group, Index kept,
-                               double magnitude, const Random& random) {
+std::vector<std::string> names_in(const Case& problem, const std::vector<Quantity>& group) {
   std::vector<std::string> names;
   for (const TensorSpec& spec : problem.layout()) {
-    if (std::ranges::count(group, spec.quantity) == 0) continue;
-    Tensor& tensor = problem.inputs.at(spec.name);
-    tensor = transformed(tensor, [&, source = random[spec.name]](Index i, double old) {
-      return spec.coordinate(i, "T") < kept ? old : driven(spec.quantity, magnitude, source[i]);
-    });
-    names.push_back(spec.name);
+    if (std::ranges::count(group, spec.quantity) > 0) names.push_back(spec.name);
   }
   return names;
 }
@@ -59,13 +52,17 @@ Outcome causality(Backend& backend, const Recipe& given, Oracle& oracle) {
   const auto& expectation = oracle.expect(prefix, alone.contract);
   const std::size_t token_axis = expectation.out().spec.axis("T").value();
 
+  const Random future = Random(recipe.seed)["future"];
   Outcome outcome{.contract = changed_terms(alone.contract)};
   for (const double magnitude : magnitudes(recipe)) {
     for (const std::vector<Quantity>& group : kGroups) {
-      Case variant = whole;
-      const std::vector<std::string> names =
-          drive(variant, group, kept, magnitude, Random(recipe.seed)["future"]);
+      const std::vector<std::string> names = names_in(whole, group);
       if (names.empty()) continue;
+      const Case variant =
+          with_inputs(whole, group, [&](const TensorSpec& spec, Index i, double old) {
+            if (spec.coordinate(i, "T") < kept) return old;
+            return driven(spec.quantity, magnitude, future[spec.name][i]);
+          });
       const Tensor out =
           execute(backend, variant, recipe.path).results.at("out").slice(token_axis, 0, kept);
       outcome.add(compare_runs(expectation, {{"out", out}}, alone.results, "drift"),

@@ -6,7 +6,7 @@
 #include "core/text.hpp"
 #include "properties/generate.hpp"
 #include "properties/judge.hpp"
-#include "properties/property.hpp"
+#include "properties/relation.hpp"
 
 namespace mambacheck {
 namespace {
@@ -22,14 +22,11 @@ constexpr std::array<std::pair<Placement, const char*>, 7> kViews = {{
 }};
 
 // So that there is something to broadcast.
-Case with_shared_keys(Case problem) {
-  for (const TensorSpec& spec : problem.layout()) {
-    if (spec.quantity != Quantity::key || spec.is_result() || spec.axis("b") != 0) continue;
-    const Tensor keys = problem.inputs.at(spec.name);
-    problem.inputs.at(spec.name) = transformed(
-        keys, [&](Index i, double) { return keys.at(i % (keys.size() / problem.sizes.b)); });
-  }
-  return problem;
+Case with_shared_keys(const Case& problem) {
+  return with_inputs(problem, {Quantity::key}, [&](const TensorSpec& spec, Index i, double old) {
+    const Tensor& keys = problem.inputs.at(spec.name);
+    return spec.axis("b") == 0 ? keys.at(i % (keys.size() / problem.sizes.b)) : old;
+  });
 }
 
 Outcome layout(Backend& backend, const Recipe& recipe, Oracle& oracle) {

@@ -6,7 +6,7 @@
 #include "backends/execute.hpp"
 #include "properties/generate.hpp"
 #include "properties/judge.hpp"
-#include "properties/property.hpp"
+#include "properties/relation.hpp"
 #include "reference/numbers/activations.hpp"
 
 namespace mambacheck {
@@ -40,14 +40,13 @@ Case as_mamba3(const Case& given) {
     return reference::softplus(from.at("dt").at((i / (H * T) * T + i % T) * H + head) +
                                (given.sizes.unbiased ? 0 : from.at("dt_bias").at(head)));
   };
-  const auto set = [&](const char* name, auto value) {
-    Tensor& tensor = problem.inputs.at(name);
-    tensor = transformed(tensor, [&](Index i, double) { return value(i); });
-  };
-  set("DT", step);
-  set("ADT", [&](Index i) { return from.at("A").at(i / T % H) * step(i); });
-  set("Trap", [](Index) { return 800.0; });  // lam is 1 even in f64
-  return problem;
+  return with_inputs(problem, {Quantity::step, Quantity::log_decay, Quantity::mix_logit},
+                     [&](const TensorSpec& spec, Index i, double) {
+                       if (spec.quantity == Quantity::mix_logit)
+                         return 800.0;  // lam is 1 even in f64
+                       return (spec.quantity == Quantity::step ? 1 : from.at("A").at(i / T % H)) *
+                              step(i);
+                     });
 }
 
 Outcome reduction(Backend& backend, const Recipe& given, Oracle& oracle) {

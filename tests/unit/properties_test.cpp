@@ -134,7 +134,7 @@ std::string diagnosis(std::string_view mutant, std::string_view property) {
 }
 
 TEST(Properties, SayWhatIsWrong) {
-  const std::array<std::array<const char*, 3>, 11> expected = {{
+  const std::array<std::array<const char*, 3>, 12> expected = {{
       {"next_value_leaks", "causality", "with x at magnitude 1"},
       {"second_tap_added_and_subtracted", "causality", "with dt, lam at magnitude"},
       {"write_dropped_at_resume", "streaming", "differ from those of one call"},
@@ -146,6 +146,7 @@ TEST(Properties, SayWhatIsWrong) {
       {"write_dropped_at_resume", "two-tap", "when a call ends between the taps"},
       {"norms_skipped", "bcnorm", "one row of B's projection"},
       {"bias_before_weight", "bcnorm", "scaling a row changes nothing"},
+      {"taps_swapped", "bcnorm", "scaling a row changes nothing"},
   }};
   for (const auto& [mutant, property, words] : expected) {
     const std::string said = diagnosis(mutant, property);
