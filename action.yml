@@ -3,14 +3,14 @@ description: Checks a Mamba kernel, or recorded results, and writes the reports
 
 inputs:
   command:
-    description: check, verify, fuzz, replay or report
+    description: check, verify, fuzz, replay, mutants, bench or report
     default: check
   targets:
     description: The implementation, or the files; one to a line. For report, a folder stands for its .json files
   flags:
     description: Further flags, separated by white space; quotes and wildcards are not interpreted
   shard:
-    description: i/n, for check
+    description: i/n, for check or verify
   known-failures:
     description: The file of known failures
   baseline:

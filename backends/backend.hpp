@@ -1,6 +1,7 @@
 // One interface for every implementation: our kernels, other people's plugins, and mutants.
 #pragma once
 
+#include <memory>
 #include <stdexcept>
 
 #include "core/case.hpp"
@@ -50,6 +51,8 @@ class Backend {
   [[nodiscard]] virtual std::string describe() const = 0;
   // The sizes that it is built for, as in a case id, if it says so.
   [[nodiscard]] virtual std::string usual_sizes() const { return {}; }
+  // Another that any thread may call while this one is busy. Null if there can be none.
+  [[nodiscard]] virtual std::unique_ptr<Backend> copy() const { return nullptr; }
   // The contract under which it would run this. Throws Declined.
   virtual Contract supports(const Request& request) = 0;
   // Throws BackendFailure.

@@ -106,10 +106,16 @@ class Call {
 
 class Plugin final : public Backend, public Timed {
  public:
-  Plugin(const mc_backend& backend, std::unique_ptr<Memory> memory)
-      : backend_(backend), memory_(std::move(memory)) {}
+  Plugin(const mc_backend& backend, std::unique_ptr<Memory> memory, bool reentrant)
+      : backend_(backend), memory_(std::move(memory)), reentrant_(reentrant) {}
 
   [[nodiscard]] std::string describe() const override { return backend_.name; }
+
+  // A CUDA context is bound to the thread that opened it.
+  [[nodiscard]] std::unique_ptr<Backend> copy() const override {
+    if (!reentrant_ || backend_.device.device_type != kDLCPU) return nullptr;
+    return backend_of(backend_, reentrant_);
+  }
 
   [[nodiscard]] Duration last_call() const override { return last_call_; }
 
@@ -200,6 +206,7 @@ class Plugin final : public Backend, public Timed {
 
   mc_backend backend_;
   std::unique_ptr<Memory> memory_;
+  bool reentrant_;
   std::map<std::string, StagingBuffer> inputs_, outputs_;
   std::optional<std::pair<Question, Declaration>> last_answer_;
   Duration last_call_{};
@@ -241,22 +248,23 @@ const mc_backend& open_plugin(const std::filesystem::path& path, bool built_in) 
 
 }  // namespace
 
-std::unique_ptr<Backend> backend_of(const mc_backend& backend) {
+std::unique_ptr<Backend> backend_of(const mc_backend& backend, bool reentrant) {
   const DLDevice device = backend.device;
   if (device.device_type != kDLCPU && device.device_type != kDLCUDA) {
     throw InputError("the plugin asks for DLPack device {}; expected kDLCPU or kDLCUDA",
                      static_cast<int>(device.device_type));
   }
   return std::make_unique<Plugin>(
-      backend, device.device_type == kDLCPU ? host_memory() : cuda_memory(device.device_id));
+      backend, device.device_type == kDLCPU ? host_memory() : cuda_memory(device.device_id),
+      reentrant);
 }
 
 std::unique_ptr<Backend> load_backend(const std::string& implementation) {
   return blaming(implementation, [&] {
     const bool built_in = std::ranges::count(kBuiltIn, implementation) > 0;
-    return backend_of(open_plugin(
-        built_in ? built_in_path(implementation) : std::filesystem::path(implementation),
-        built_in));
+    const std::filesystem::path path =
+        built_in ? built_in_path(implementation) : std::filesystem::path(implementation);
+    return backend_of(open_plugin(path, built_in), built_in);
   });
 }
 

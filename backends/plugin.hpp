@@ -9,8 +9,9 @@ namespace mambacheck {
 
 inline constexpr std::array<std::string_view, 2> kBuiltIn = {"cpu", "cuda"};
 
-// Lays tensors out in its device's memory, and guards that memory.
-std::unique_ptr<Backend> backend_of(const mc_backend& backend);
+// Lays tensors out in its device's memory, and guards that memory. The ABI does not ask that
+// kernels be `reentrant`, and only those that are can be copied.
+std::unique_ptr<Backend> backend_of(const mc_backend& backend, bool reentrant = false);
 
 // A built-in name, or a plugin's path. Throws Declined if this machine cannot run it, and
 // InputError if it is no implementation at all.

@@ -41,79 +41,78 @@ std::vector<Recipe> recipes_of(const Selection& s, const std::string& size_words
   return recipes;
 }
 
-struct Entrant {
-  std::string name;
-  Backend* backend;
-  double error;                      // over its limit
-  std::vector<double> seconds = {};  // in ascending order, once the race is over
-
-  [[nodiscard]] double median() const { return seconds[seconds.size() / 2]; }
-};
-
 // They take turns, so that a drift in the machine's speed meets them all alike.
-void race(std::vector<Entrant>& entrants, const Case& problem, Path path, double seconds) {
+std::map<Backend*, Timing> race(const std::vector<Backend*>& entrants, const Recipe& recipe,
+                                double seconds) {
   using Clock = std::chrono::steady_clock;
   constexpr int kLeastRounds = 5;
+  if (entrants.empty()) return {};
+  const Case problem = generate(recipe);
+  std::map<Backend*, std::vector<double>> times;
   const auto end = Clock::now() + std::chrono::duration<double>(seconds);
   for (int round = 0; round < kLeastRounds || Clock::now() < end; ++round) {
-    for (Entrant& entrant : entrants) {
-      execute(*entrant.backend, problem, path);
-      entrant.seconds.push_back(
-          std::chrono::duration<double>(dynamic_cast<Timed&>(*entrant.backend).last_call())
-              .count());
+    for (Backend* entrant : entrants) {
+      execute(*entrant, problem, recipe.path);
+      times[entrant].push_back(
+          std::chrono::duration<double>(dynamic_cast<Timed&>(*entrant).last_call()).count());
     }
   }
-  for (Entrant& entrant : entrants) std::ranges::sort(entrant.seconds);
+  std::map<Backend*, Timing> timings;
+  for (auto& [entrant, all] : times) {
+    std::ranges::sort(all);
+    timings[entrant] = {all[all.size() / 2], all.front(), std::ssize(all),
+                        recipe.sizes.b * recipe.sizes.T};
+  }
+  return timings;
 }
 
-std::string standings(const std::vector<Entrant>& entrants, const Sizes& sizes) {
-  const double fastest = std::ranges::min_element(entrants, {}, &Entrant::median)->median();
-  std::vector<std::vector<std::string>> rows = {{"implementation", "median ms", "least ms", "calls",
-                                                 "tokens/s", "time/fastest", "error/limit"}};
-  for (const Entrant& e : entrants) {
-    rows.push_back({e.name, fmt::format("{:.4g}", 1e3 * e.median()),
-                    fmt::format("{:.4g}", 1e3 * e.seconds.front()),
-                    std::to_string(e.seconds.size()),
-                    fmt::format("{:.0f}", sizes.b * sizes.T / e.median()),
-                    fmt::format("{:.2f}", e.median() / fastest), fmt::format("{:.2f}", e.error)});
+// Judges each implementation on the case, and times those that pass.
+std::vector<Entry> contest(const Implementations& implementations, const Recipe& recipe,
+                           double seconds, ProgressDisplay& display) {
+  const PlannedCase planned{&parse_property(recipe.sizes.gradients ? "gradients" : "reference"),
+                            recipe};
+  display.print(case_id(planned) + "\n");
+  const std::vector<Backend*>& backends = implementations.backends;
+  std::vector<CaseRecord> records;
+  std::vector<Backend*> entrants;
+  Oracle oracle;
+  for (std::size_t i = 0; i < backends.size(); ++i) {
+    const Outcome& outcome = records.emplace_back(run_case(planned, *backends[i], oracle)).outcome;
+    if (outcome.verdict() == Verdict::pass) {
+      entrants.push_back(backends[i]);
+    } else {
+      display.print(render_outcome(implementations.names[i] + ", so it is not timed", outcome));
+    }
   }
-  return render_table(rows, "  ");
+  const std::map<Backend*, Timing> timings = race(entrants, recipe, seconds);
+  std::vector<Entry> entries;
+  for (std::size_t i = 0; i < backends.size(); ++i) {
+    const auto timed = timings.find(backends[i]);
+    entries.push_back(make_entry(
+        records[i].id(), labels_of(implementations.names[i], *backends[i], records[i]),
+        records[i].outcome, timed != timings.end() ? std::optional(timed->second) : std::nullopt));
+  }
+  if (!entrants.empty()) display.print(render_table(timing_table(entries), "  "));
+  return entries;
 }
 
 }  // namespace
 
 Exit bench_command(const Options& options, ProgressDisplay& display) {
-  Reporter unreported({}, {});
-  const Implementations implementations(options, unreported);
+  Reporter reporter(options.report, start_report("bench", options.selection.seed));
+  const Implementations implementations(options, reporter);
   for (std::size_t i = 0; i < implementations.backends.size(); ++i) {
     if (dynamic_cast<Timed*>(implementations.backends[i]) == nullptr)
       throw InputError("{}: only real kernels are timed", implementations.names[i]);
   }
 
-  Tally tally = implementations.tally;
   for (const Recipe& recipe : recipes_of(implementations.selection, options.size_words)) {
-    display.print(id(recipe) + "\n");
-    const Property& property = parse_property(recipe.sizes.gradients ? "gradients" : "reference");
-    std::vector<Entrant> entrants;
-    Oracle oracle;
-    for (std::size_t i = 0; i < implementations.backends.size(); ++i) {
-      const std::string& name = implementations.names[i];
-      const Outcome outcome = check(property, *implementations.backends[i], recipe, oracle);
-      tally.add(outcome.verdict());
-      if (outcome.verdict() == Verdict::pass) {
-        entrants.push_back({name, implementations.backends[i], outcome.decisive()->worst().ratio});
-      } else {
-        display.print(render_outcome(name + ", so it is not timed", outcome));
-      }
-    }
-    if (!entrants.empty()) {
-      race(entrants, generate(recipe), recipe.path, options.bench_seconds);
-      display.print(standings(entrants, recipe.sizes));
-    }
+    std::ranges::move(contest(implementations, recipe, options.bench_seconds, display),
+                      std::back_inserter(reporter.report().entries));
     display.print("\n");
   }
-  display.print(implementations.unavailable + render_tally(tally));
-  return exit_status(tally);
+  display.print(implementations.unavailable);
+  return reporter.finish(display);
 }
 
 }  // namespace mambacheck

@@ -15,11 +15,6 @@ namespace mambacheck {
 
 enum class Exit : std::uint8_t { passed = 0, failed = 1, bad_input = 2, nothing_judged = 3 };
 
-inline Exit exit_status(const Tally& tally) {
-  if (tally[Verdict::fail] > 0) return Exit::failed;
-  return tally[Verdict::pass] > 0 ? Exit::passed : Exit::nothing_judged;
-}
-
 struct ReportOptions {
   std::string json, junit, markdown, html;  // the files to write
   std::string known_failures, baseline;

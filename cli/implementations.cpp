@@ -62,7 +62,6 @@ Implementations::Implementations(const Options& options, Reporter& reporter)
       outcome.error = failure.what();
       unavailable += render_outcome(name, outcome) + "\n";
     }
-    tally.add(outcome.verdict());
     reporter.add(name, {{"impl", name}, {"implementation", name}}, outcome);
   }
   if (backends.size() == 1) narrow(selection, declared_scope(*backends[0]));

@@ -15,9 +15,8 @@ class Implementations {
   std::vector<std::string> names;
   // The flags' selection. What they leave open is what the implementation says that it is for.
   Selection selection;
-  // A paragraph and a verdict for each of the others.
+  // A paragraph for each of the others.
   std::string unavailable;
-  Tally tally;
 
  private:
   std::vector<std::unique_ptr<Backend>> owned_;

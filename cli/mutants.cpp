@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "cli/commands.hpp"
+#include "cli/reporter.hpp"
 #include "core/choose.hpp"
 #include "fuzz/kill_matrix.hpp"
 #include "fuzz/usual_criteria.hpp"
@@ -21,19 +21,18 @@ Exit mutants_command(const Options& options, ProgressDisplay& display) {
                      std::string(mutant.survival_reason)});
   }
 
+  Reporter reporter(options.report, start_report("mutants", options.selection.seed));
   const std::vector<KillRecord> kills = kill_matrix(chosen, options.selection);
   if (kills.empty()) throw InputError("no mutant matches these flags");
-  bool lost = false;
   for (const KillRecord& kill : kills) {
-    const auto& surviving = std::ranges::find(facts, kill.mutant, &MutantFacts::name)->surviving;
-    lost = lost || (!kill.killer && std::ranges::count(surviving, kill.precision) == 0);
     if (kill.killer && options.verbose)
       display.print(render_outcome(kill.mutant + ": " + kill.killer->id(), kill.killer->outcome));
   }
-  display.print(render_kills(facts, kills,
-                             options.kills_only ? std::vector<CriterionRecord>()
-                                                : try_usual_criteria(chosen, options.selection)));
-  return lost ? Exit::failed : Exit::passed;
+  std::vector<CriterionRecord> criteria;
+  if (!options.kills_only) criteria = try_usual_criteria(chosen, options.selection);
+  add_kills(reporter.report(), facts, kills, criteria);
+  display.print(render_kills(reporter.report()));
+  return reporter.finish(display);
 }
 
 }  // namespace mambacheck

@@ -1,8 +1,6 @@
 // Collects what a command finds, gates it as the flags say, and writes the reports.
 #pragma once
 
-#include <set>
-
 #include "cli/commands.hpp"
 #include "reports/json.hpp"
 
@@ -19,11 +17,10 @@ class Reporter {
   [[nodiscard]] bool wants(const std::string& id) const;
 
   // `impl` is the IMPL that named the backend. Merged shards are sorted by `position`.
-  // The first failures against the reference are run again, for their maps.
-  void add_case(const std::string& impl, Backend& backend, const CaseRecord& record,
+  void add_case(const std::string& impl, const Backend& backend, const CaseRecord& record,
                 std::int64_t position = 0);
   void add(const std::string& id, const Labels& labels, const Outcome& outcome,
-           const std::optional<ErrorMap>& map = {});
+           std::int64_t position = 0);
 
   Report& report() { return report_; }
   void apply_gate();
@@ -31,14 +28,13 @@ class Reporter {
   Exit finish(ProgressDisplay& display);
 
  private:
-  std::optional<ErrorMap> map_of(Backend& backend, const CaseRecord& record);
-
   ReportOptions options_;
   Report report_;
   std::optional<Report> baseline_;
-  std::set<std::tuple<const Backend*, const Profile*, Op, Path>> mapped_;
   bool keeps_entries_ = false;
 };
+
+Labels labels_of(const std::string& impl, const Backend& backend, const CaseRecord& record);
 
 // Quoted, if a POSIX shell needs that.
 std::string shell_word(const std::string& text);

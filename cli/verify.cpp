@@ -1,21 +1,20 @@
 #include <algorithm>
 
 #include "cli/reporter.hpp"
+#include "cli/shards.hpp"
 #include "core/error.hpp"
 #include "core/gradients.hpp"
 #include "core/progress.hpp"
 #include "core/text.hpp"
 #include "golden/results.hpp"
 #include "properties/diagnosis/diagnose.hpp"
-#include "properties/error_map.hpp"
 #include "properties/judge.hpp"
 #include "reports/terminal.hpp"
 
 namespace mambacheck {
 namespace {
 
-Outcome verify(const CaseFile& file, const Options& options, Diagnoser& diagnoser,
-               std::optional<ErrorMap>& map) {
+Outcome verify(const CaseFile& file, const Options& options, Diagnoser& diagnoser) {
   Outcome outcome{.contract = changed_terms(file.contract)};
   if (!file.results.empty()) {
     Oracle oracle(options.bits, options.form);
@@ -26,7 +25,6 @@ Outcome verify(const CaseFile& file, const Options& options, Diagnoser& diagnose
       if (std::ranges::none_of(pass.layout(), recorded)) continue;
       const reference::Expectation& expectation = oracle.expect(pass, file.contract);
       outcome.add(judge(expectation, file.results));
-      if (outcome.verdict() == Verdict::fail && !map) map = map_errors(expectation, file.results);
       if (outcome.verdict() == Verdict::fail && !outcome.diagnosis)
         outcome.diagnosis = diagnoser.diagnose(pass, expectation, file.results, file.extras);
     }
@@ -100,6 +98,23 @@ Labels labels(const CaseFile& file) {
           {"sizes", to_string(problem.sizes)}};
 }
 
+// The positions of the files that this run judges.
+std::vector<Index> share_of_files(const Options& options, const std::vector<Source>& files,
+                                  Report& report) {
+  std::vector<std::string> flags = {options.results, options.allow_missing ? "some" : "all"},
+                           titles;
+  for (const auto& [key, value] : options.metadata) flags.insert(flags.end(), {key, value});
+  std::ranges::transform(files, std::back_inserter(titles), &Source::title);
+  const Shard shard = take_shard(options, join(flags), titles, report);
+  if (shard.count > std::ssize(files))
+    throw InputError("--shard: these files make at most {} shards", files.size());
+  std::vector<Index> share;
+  for (Index i = 0; i < std::ssize(files); ++i) {
+    if (shard_for(i, shard) == shard.index) share.push_back(i);
+  }
+  return share;
+}
+
 }  // namespace
 
 Exit verify_command(const Options& options, ProgressDisplay& display) {
@@ -109,25 +124,25 @@ Exit verify_command(const Options& options, ProgressDisplay& display) {
   Reporter reporter(options.report, start_report("verify", {}));
   std::erase_if(files, [&](const Source& source) { return !reporter.wants(source.title); });
   if (files.empty()) throw InputError("no file matches these flags");
-  Progress progress("files", std::ssize(files));
+  const std::vector<Index> share = share_of_files(options, files, reporter.report());
+  Progress progress("files", std::ssize(share));
   Diagnoser diagnoser;
   std::vector<std::string>& unreadable = reporter.report().unreadable;
-  for (const Source& source : files) {
+  for (const Index position : share) {
+    const Source& source = files[position];
     try {
       const CaseFile file = blaming(source.title, [&] {
         return results ? results->read(source, options.metadata)
                        : interpret(source.read(), options.metadata, PrecisionFrom::declaration);
       });
-      std::optional<ErrorMap> map;
-      Outcome outcome =
-          blaming(source.title, [&] { return verify(file, options, diagnoser, map); });
+      Outcome outcome = blaming(source.title, [&] { return verify(file, options, diagnoser); });
       if (results) add_missing(file, results->places(source), options.allow_missing, outcome);
       display.print(
           render_outcome(title(source.title, file), outcome, reporter.known_reason(source.title)));
       Labels all = labels(file);
       if (outcome.verdict() == Verdict::fail)
         all.emplace_back("replay", replay_line(options, source));
-      reporter.add(source.title, all, outcome, map);
+      reporter.add(source.title, all, outcome, position);
     } catch (const InputError& error) {
       print_error(unreadable.emplace_back(error.what()), display);
     } catch (const std::bad_alloc&) {
@@ -135,11 +150,11 @@ Exit verify_command(const Options& options, ProgressDisplay& display) {
     }
     progress.advance();
   }
-  const bool any_read = unreadable.size() < files.size();
+  const bool any_read = unreadable.size() < share.size();
   if (any_read) display.print("\n");
   const Exit status = reporter.finish(display);
   if (any_read && !unreadable.empty()) {
-    print_error(fmt::format("{} of {} files could not be judged", unreadable.size(), files.size()),
+    print_error(fmt::format("{} of {} files could not be judged", unreadable.size(), share.size()),
                 display);
   }
   return status;

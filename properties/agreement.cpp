@@ -1,6 +1,5 @@
 // Every element of every output and state is within its budget of the reference.
 #include "backends/calls.hpp"
-#include "properties/error_map.hpp"
 #include "properties/generate.hpp"
 #include "properties/judge.hpp"
 #include "properties/property.hpp"
@@ -8,15 +7,11 @@
 namespace mambacheck {
 namespace {
 
-Execution run(Backend& backend, const Case& problem, const Recipe& recipe) {
-  auto [schedule, placement] = parse_calls(recipe.calls);
-  schedule.push_back({recipe.path, problem.sizes.T});
-  return execute(backend, problem, schedule, placement);
-}
-
 Outcome agreement(Backend& backend, const Recipe& recipe, Oracle& oracle) {
   const Case problem = generate(recipe);
-  const auto [results, contract] = run(backend, problem, recipe);
+  auto [schedule, placement] = parse_calls(recipe.calls);
+  schedule.push_back({recipe.path, problem.sizes.T});
+  const auto [results, contract] = execute(backend, problem, schedule, placement);
   Outcome outcome{.findings = judge(oracle.expect(problem, contract), results),
                   .contract = changed_terms(contract)};
   if (results.size() == 1)
@@ -25,18 +20,6 @@ Outcome agreement(Backend& backend, const Recipe& recipe, Oracle& oracle) {
 }
 
 }  // namespace
-
-std::optional<ErrorMap> map_errors(Backend& backend, const Recipe& recipe, Oracle& oracle) {
-  const Case problem = generate(recipe);
-  try {
-    const auto [results, contract] = run(backend, problem, recipe);
-    return map_errors(oracle.expect(problem, contract), results);
-  } catch (const Declined&) {
-    return {};
-  } catch (const BackendFailure&) {
-    return {};
-  }
-}
 
 Property agreement_property() {
   return {"reference", agreement,

@@ -28,14 +28,16 @@ struct Sizing {
   double signal, limit;
 };
 
+Index length_of(const TensorSpec& spec, std::string_view label) {
+  const auto axis = spec.axis(label);
+  return axis ? spec.axes[*axis].size : 1;
+}
+
 // Counts for each stretch of tokens of each head of each row.
 std::vector<Count> count_swamped(const TensorSpec& spec, const std::vector<Sizing>& elements,
                                  double negligible) {
-  const auto length = [&](const char* label) {
-    return spec.axis(label) ? spec.axes[*spec.axis(label)].size : 1;
-  };
-  const Index heads = length("H"),
-              stretches = (length("T") + kTokensInStretch - 1) / kTokensInStretch;
+  const Index heads = length_of(spec, "H"),
+              stretches = (length_of(spec, "T") + kTokensInStretch - 1) / kTokensInStretch;
   const Index width = spec.axes.back().label == "T" ? 1 : spec.axes.back().size;
   std::vector<Count> counts(spec.axes[0].size * stretches * heads);
   for (Index row = 0; row < std::ssize(elements); row += width) {
@@ -118,7 +120,29 @@ Finding compare(const TensorSpec& spec, const std::string& check, Index count,
   Finding finding{spec.name, {{check, worst_ratio, spec.place(worst), detail}}};
   assess_limits(spec, elements, finding);
   finding.may_be_swamped = spec.quantity == Quantity::gradient && count < kFewElements;
+  if (failing > 0) finding.map = map_errors(spec, count, sample);
   return finding;
+}
+
+std::optional<ErrorMap> map_errors(const TensorSpec& spec, Index count,
+                                   const std::function<Sample(Index)>& sample) {
+  if (!spec.axis("T") || count == 0) return {};
+  const auto parts = [](Index size, Index part) { return (size + part - 1) / part; };
+  const Index heads = length_of(spec, "H"), tokens = length_of(spec, "T");
+  ErrorMap map{heads, tokens, parts(heads, ErrorMap::kMostRows),
+               parts(tokens, ErrorMap::kMostColumns)};
+  map.tensor = spec.name;
+  map.ratios.assign(parts(heads, map.heads_per_row),
+                    std::vector<double>(parts(tokens, map.tokens_per_column)));
+  const Axis& last = spec.axes.back();
+  const Index width = last.label == "T" || last.label == "H" ? 1 : last.size;
+  for (Index row = 0; row < count; row += width) {
+    double& worst = map.ratios[spec.coordinate(row, "H") / map.heads_per_row]
+                              [spec.coordinate(row, "T") / map.tokens_per_column];
+    for (Index i = row; i < std::min(row + width, count); ++i)
+      worst = std::max(worst, ratio_of(sample(i)));
+  }
+  return map;
 }
 
 }  // namespace mambacheck

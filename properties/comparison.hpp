@@ -13,8 +13,12 @@ struct Sample {
   double signal;  // the size of what is being tested: a larger limit swamps it
 };
 
-// The indices are those of the spec's tensor, from its start.
+// The indices are those of the spec's tensor, from its start. A failure comes with its map.
 Finding compare(const TensorSpec& spec, const std::string& check, Index count,
                 const std::function<Sample(Index)>& sample);
+
+// Nothing if the tensor has no tokens.
+std::optional<ErrorMap> map_errors(const TensorSpec& spec, Index count,
+                                   const std::function<Sample(Index)>& sample);
 
 }  // namespace mambacheck

@@ -9,7 +9,6 @@
 #include <numeric>
 
 #include "core/hash.hpp"
-#include "properties/error_map.hpp"
 #include "reference/budget/perturbation.hpp"
 #include "reference/numbers/math.hpp"
 
@@ -45,6 +44,14 @@ class TensorJudge {
   }
 
   [[nodiscard]] Finding finding() const {
+    Finding result = scores();
+    if (result.verdict() == Verdict::fail && !result.map)  // only a statistic failed
+      result.map = map_errors(spec_, std::ssize(got_), [&](Index i) { return sample(i); });
+    return result;
+  }
+
+ private:
+  [[nodiscard]] Finding scores() const {
     const bool angle = spec_.quantity == Quantity::state_angle;
     Finding result = compare(spec_, "error", std::ssize(got_), [&](Index i) { return sample(i); });
     const bool finite = std::isfinite(result.worst().ratio);
@@ -59,27 +66,6 @@ class TensorJudge {
     return result;
   }
 
-  [[nodiscard]] ErrorMap map() const {
-    const auto length = [&](const char* label) {
-      const auto axis = spec_.axis(label);
-      return axis ? spec_.axes[*axis].size : 1;
-    };
-    const auto parts = [](Index size, Index part) { return (size + part - 1) / part; };
-    const Index heads = length("H"), tokens = length("T");
-    ErrorMap map{heads, tokens, parts(heads, ErrorMap::kMostRows),
-                 parts(tokens, ErrorMap::kMostColumns)};
-    map.ratios.assign(parts(heads, map.heads_per_row),
-                      std::vector<double>(parts(tokens, map.tokens_per_column)));
-    for (Index i = 0; i < std::ssize(got_); ++i) {
-      double& worst = map.ratios[spec_.coordinate(i, "H") / map.heads_per_row]
-                                [spec_.coordinate(i, "T") / map.tokens_per_column];
-      if (const Sample s = sample(i); s.error != 0)
-        worst = std::max(worst, std::abs(s.error) / s.limit);
-    }
-    return map;
-  }
-
- private:
   [[nodiscard]] Sample sample(Index i) const {
     const bool untested = overflowed(i) || !std::isfinite(expected_.truth[i].hi);
     return {got_[i], expected_.truth[i].hi, errors_[i], untested ? kInfinity : limits_.allowed(i),
@@ -217,14 +203,6 @@ std::vector<Finding> judge(const Expectation& expectation, const Tensors& result
     findings.push_back(TensorJudge(expectation, expected, got->second).finding());
   }
   return findings;
-}
-
-std::optional<ErrorMap> map_errors(const Expectation& expectation, const Tensors& results) {
-  for (const ExpectedTensor& expected : expectation.tensors) {
-    if (expected.spec.name == "out" && results.contains("out") && !expected.truth.empty())
-      return TensorJudge(expectation, expected, results.at("out")).map();
-  }
-  return {};
 }
 
 std::vector<Finding> compare_runs(const Expectation& expectation, const Tensors& results,

@@ -15,11 +15,15 @@ class Oracle {
                   reference::FormName form = reference::FormName::complex)
       : bits_(bits), form_(form) {}
 
-  // Valid until forget().
+  // Valid while this oracle lives.
   const reference::Expectation& expect(const Case& problem, const Contract& contract);
   // The same for expect_impulse_response().
   const reference::Expectation& expect_impulse(const Case& problem, const Contract& contract);
-  void forget() { known_.clear(); }
+
+  // One that works the same way, and knows nothing yet.
+  [[nodiscard]] Oracle fresh() const { return Oracle(bits_, form_); }
+  // Whether several may work at once. MPFR's precision is global.
+  [[nodiscard]] bool is_reentrant() const { return !bits_; }
 
  private:
   const reference::Expectation& remember(std::string_view kind, const Case& problem,

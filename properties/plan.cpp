@@ -1,6 +1,8 @@
 #include "properties/plan.hpp"
 
 #include <algorithm>
+#include <atomic>
+#include <deque>
 
 #include "backends/calls.hpp"
 #include "core/error.hpp"
@@ -37,6 +39,53 @@ bool have_the_same_tensors(Recipe a, const Recipe& b) {
     a.precision = b.precision;
   return id(a) == id(b);
 }
+
+// With no more groups than this, they may be large ones, and each gets all the cores in turn.
+constexpr Index kFewGroups = 16;
+
+// Where each group of cases that can share their references begins, and then the end.
+std::vector<Index> group_edges(std::span<const PlannedCase> cases) {
+  std::vector<Index> edges;
+  for (Index i = 0; i < std::ssize(cases); ++i) {
+    if (i == 0 || !have_the_same_tensors(cases[i].recipe, cases[i - 1].recipe)) edges.push_back(i);
+  }
+  edges.push_back(std::ssize(cases));
+  return edges;
+}
+
+// One backend's records, which may come in any order and from any thread. Its first word that it
+// has no backward pass stands for all later cases.
+class Ledger {
+ public:
+  explicit Ledger(std::span<const PlannedCase> cases)
+      : cases_(cases), records_(cases.size()), forward_only_after_(std::ssize(cases)) {}
+
+  void run(Index i, Backend& backend, Oracle& oracle) {
+    if (is_left_out(i)) return;
+    records_[i] = run_case(cases_[i], backend, oracle);
+    if (records_[i].outcome.skipped != kNoBackward) return;
+    Index first = forward_only_after_;
+    while (i < first && !forward_only_after_.compare_exchange_weak(first, i)) {
+    }
+  }
+
+  std::vector<CaseRecord> take() {
+    std::vector<CaseRecord> kept;
+    for (Index i = 0; i < std::ssize(cases_); ++i) {
+      if (!is_left_out(i)) kept.push_back(std::move(records_[i]));
+    }
+    return kept;
+  }
+
+ private:
+  [[nodiscard]] bool is_left_out(Index i) const {
+    return cases_[i].property->backward && i > forward_only_after_;
+  }
+
+  std::span<const PlannedCase> cases_;
+  std::vector<CaseRecord> records_;
+  std::atomic<Index> forward_only_after_;
+};
 
 }  // namespace
 
@@ -102,43 +151,33 @@ CaseRecord run_case(const PlannedCase& planned, Backend& backend, Oracle& oracle
 }
 
 std::vector<std::vector<CaseRecord>> run_plan(std::span<const PlannedCase> cases,
-                                              std::span<Backend* const> backends, Oracle& oracle) {
-  std::vector<std::vector<CaseRecord>> records(backends.size());
-  std::vector<bool> forward_only(backends.size());  // one skip says so for all cases
+                                              std::span<Backend* const> backends,
+                                              const Oracle& method) {
+  const std::vector<Index> edges = group_edges(cases);
+  const Index groups = std::ssize(edges) - 1;
+  const bool side_by_side =
+      groups > kFewGroups && method.is_reentrant() &&
+      std::ranges::all_of(backends, [](const Backend* each) { return each->copy() != nullptr; });
+  std::deque<Ledger> ledgers;
+  for (std::size_t b = 0; b < backends.size(); ++b) ledgers.emplace_back(cases);
+
   Progress progress("cases", std::ssize(cases));
-  for (std::size_t i = 0; i < cases.size(); ++i) {
-    if (i > 0 && !have_the_same_tensors(cases[i].recipe, cases[i - 1].recipe)) oracle.forget();
+  const auto run_group = [&](Index group) {
+    Oracle oracle = method.fresh();
     for (std::size_t b = 0; b < backends.size(); ++b) {
-      if (cases[i].property->backward && forward_only[b]) continue;
-      records[b].push_back(run_case(cases[i], *backends[b], oracle));
-      if (records[b].back().outcome.skipped == kNoBackward) forward_only[b] = true;
+      const std::unique_ptr<Backend> copy = side_by_side ? backends[b]->copy() : nullptr;
+      for (Index i = edges[group]; i < edges[group + 1]; ++i)
+        ledgers[b].run(i, copy ? *copy : *backends[b], oracle);
     }
-    progress.advance();
+    progress.advance(edges[group + 1] - edges[group]);
+  };
+  if (side_by_side) {
+    parallel_for(groups, run_group);
+  } else {
+    for (Index group = 0; group < groups; ++group) run_group(group);
   }
-  return records;
-}
-
-std::vector<CaseRecord> run_plan_concurrently(std::span<const PlannedCase> cases,
-                                              const std::function<std::unique_ptr<Backend>()>& open,
-                                              const Oracle& empty) {
-  std::vector<std::span<const PlannedCase>> groups;
-  for (std::size_t first = 0, end = 1; first < cases.size(); first = end++) {
-    while (end < cases.size() && have_the_same_tensors(cases[first].recipe, cases[end].recipe))
-      ++end;
-    groups.push_back(cases.subspan(first, end - first));
-  }
-
-  std::vector<std::vector<CaseRecord>> parts(groups.size());
-  Progress progress("cases", std::ssize(cases));
-  parallel_for(std::ssize(groups), [&](Index i) {
-    const std::unique_ptr<Backend> backend = open();
-    Oracle oracle = empty;
-    for (const PlannedCase& planned : groups[i])
-      parts[i].push_back(run_case(planned, *backend, oracle));
-    progress.advance(std::ssize(groups[i]));
-  });
-  std::vector<CaseRecord> records;
-  for (std::vector<CaseRecord>& part : parts) std::ranges::move(part, std::back_inserter(records));
+  std::vector<std::vector<CaseRecord>> records(backends.size());
+  std::ranges::transform(ledgers, records.begin(), &Ledger::take);
   return records;
 }
 

@@ -36,14 +36,10 @@ PlannedCase parse_case(std::string_view id);
 
 CaseRecord run_case(const PlannedCase& planned, Backend& backend, Oracle& oracle);
 
-// The records of each backend, in the order of the plan.
+// The records of each backend, in the order of the plan. Small cases cannot keep the cores busy one
+// by one, so they run side by side if all the backends can be copied.
 std::vector<std::vector<CaseRecord>> run_plan(std::span<const PlannedCase> cases,
-                                              std::span<Backend* const> backends, Oracle& oracle);
-
-// As run_plan() on one backend, for kernels that may be called from several threads at once. Small
-// cases cannot keep the cores busy one by one, so they run side by side, each on its own open().
-std::vector<CaseRecord> run_plan_concurrently(std::span<const PlannedCase> cases,
-                                              const std::function<std::unique_ptr<Backend>()>& open,
-                                              const Oracle& empty);
+                                              std::span<Backend* const> backends,
+                                              const Oracle& method);
 
 }  // namespace mambacheck

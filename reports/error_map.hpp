@@ -1,7 +1,8 @@
-// Where the errors of an output lie, coarsely enough to store and to draw.
+// Where the errors of a tensor lie, coarsely enough to store and to draw.
 #pragma once
 
 #include <cstdint>
+#include <string>
 #include <vector>
 
 namespace mambacheck {
@@ -13,6 +14,7 @@ struct ErrorMap {
   std::int64_t heads_per_row = 1, tokens_per_column = 1;
   // The worst error over its limit, in any sequence of the batch. All rows are equally long.
   std::vector<std::vector<double>> ratios = {};
+  std::string tensor = "out";
 };
 
 }  // namespace mambacheck

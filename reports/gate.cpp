@@ -58,45 +58,6 @@ std::string what_is_worse(const Entry& before, const Entry* now) {
                      before.rms.value_or(0), now->rms.value_or(0));
 }
 
-bool have_the_same_known_failures(const Report& a, const Report& b) {
-  return std::ranges::equal(a.known_failures, b.known_failures, {}, &KnownFailure::pattern,
-                            &KnownFailure::pattern);
-}
-
-Shard shard_of(const StoredReport& stored) {
-  if (!stored.report.shard)
-    throw InputError("{}: this is a whole run, and only shards can be merged", stored.file);
-  return *stored.report.shard;
-}
-
-// `shards` are in the order of their indices.
-void require_complete(const std::vector<StoredReport>& shards) {
-  const StoredReport& first = shards.front();
-  const Shard run = shard_of(first);
-  std::map<int, std::string> files;
-  for (const StoredReport& each : shards) {
-    const Shard shard = shard_of(each);
-    if (shard.run != run.run || shard.count != run.count ||
-        each.report.version != first.report.version ||
-        !have_the_same_known_failures(each.report, first.report)) {
-      throw InputError(
-          "{} and {} are shards of different runs; the version, IMPL, flags, saved cases and known "
-          "failures must be the same",
-          first.file, each.file);
-    }
-    if (const auto [other, is_new] = files.emplace(shard.index, each.file); !is_new)
-      throw InputError("{} and {} are both shard {}", other->second, each.file, shard.index);
-  }
-  std::vector<std::string> missing;
-  for (int index = 1; index <= run.count && missing.size() < 20; ++index) {
-    if (!files.contains(index)) missing.push_back(std::to_string(index));
-  }
-  if (!missing.empty()) {
-    throw InputError("{} of {} shards are missing: {}", run.count - std::ssize(files), run.count,
-                     join(missing));
-  }
-}
-
 }  // namespace
 
 bool matches(const std::string& pattern, const std::string& id) {
@@ -181,6 +142,9 @@ void compare_with_baseline(Report& report, const Report& baseline) {
   }
 
   report.compared = compared;
+  for (const Entry& before : baseline.entries) current.erase(prefix(before) + before.id);
+  report.uncompared = static_cast<int>(
+      std::ranges::count_if(current, [](const auto& item) { return item.second->is_case(); }));
   report.regressions.clear();
   for (const auto& [id, group] : groups) {
     const double mean = std::exp(group.log_growth / group.cases);
@@ -189,27 +153,6 @@ void compare_with_baseline(Report& report, const Report& baseline) {
         {id, fmt::format("the RMS errors of these {} cases rose {:.1f} times", group.cases, mean)});
   }
   report.regressions.insert(report.regressions.end(), of_cases.begin(), of_cases.end());
-}
-
-Report merge(std::vector<StoredReport> shards, std::string_view said_once) {
-  std::ranges::stable_sort(shards, {},
-                           [](const StoredReport& each) { return shard_of(each).index; });
-  require_complete(shards);
-  std::vector<Entry> entries;
-  for (StoredReport& each : shards)
-    std::ranges::move(each.report.entries, std::back_inserter(entries));
-  std::ranges::stable_sort(entries, {}, &Entry::position);
-
-  Report whole = std::move(shards.front().report);
-  whole.shard.reset();
-  whole.entries.clear();
-  std::set<std::tuple<std::string, Status, bool>> said;
-  for (Entry& entry : entries) {
-    const bool repeats = !entry.is_case() || entry.summary == said_once;
-    if (!repeats || said.emplace(entry.impl, entry.status, entry.is_case()).second)
-      whole.entries.push_back(std::move(entry));
-  }
-  return whole;
 }
 
 }  // namespace mambacheck

@@ -1,4 +1,4 @@
-// What decides a run beyond its own verdicts: known failures, a baseline, and the other shards.
+// What decides a run beyond its own verdicts: known failures and a baseline.
 #pragma once
 
 #include "reports/report.hpp"
@@ -18,13 +18,5 @@ void apply_known_failures(Report& report);
 // Throws InputError for a report that has not every case of its run.
 void require_comparable(const Report& report);
 void compare_with_baseline(Report& report, const Report& baseline);
-
-struct StoredReport {
-  std::string file;
-  Report report;
-};
-// The report of the whole run. A run lists only its first skip for the reason `said_once`.
-// Throws InputError for a missing, repeated or foreign shard.
-Report merge(std::vector<StoredReport> shards, std::string_view said_once);
 
 }  // namespace mambacheck

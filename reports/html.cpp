@@ -1,12 +1,16 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cmath>
 
+#include "reports/figure.hpp"
 #include "reports/markup.hpp"
+#include "reports/tables.hpp"
 
 namespace mambacheck {
 namespace {
+
+// With more failures than this, the rest get one line each.
+constexpr std::size_t kFailuresDrawn = 300;
 
 // The policy lets nothing load or run, whatever a name or a message holds.
 constexpr std::string_view kHead = R"css(<html lang="en"><head><meta charset="utf-8">
@@ -20,6 +24,8 @@ constexpr std::string_view kHead = R"css(<html lang="en"><head><meta charset="ut
 body { font: 15px/1.45 system-ui, sans-serif; color: var(--ink); background: var(--paper);
   max-width: 76rem; margin: 0 auto; padding: 1rem 1.5rem 4rem }
 h1 { font-size: 1.35rem; padding: .7rem 1rem; border-radius: 6px; background: var(--known) }
+section + section { margin-top: 3rem }
+nav a { color: inherit; margin-right: 1rem }
 h1.pass { background: var(--good) }
 h2 { font-size: 1.1rem; margin: 1.8rem 0 .4rem }
 p, small { color: var(--faint) }
@@ -33,6 +39,7 @@ th, td { border: 1px solid var(--rule); padding: .2rem .45rem; white-space: nowr
 th { font-weight: 600 }
 tbody th { text-align: left }
 td { text-align: right; min-width: 2.6rem }
+.listing td { text-align: left }
 td a { color: inherit }
 .edge { border-left: 2px solid var(--faint) }
 td.pass { background: linear-gradient(to right, var(--good) var(--used), transparent 0) }
@@ -40,7 +47,8 @@ h1.fail, td.fail { background: var(--bad); color: #fff }
 td.known { background: var(--known) }
 td.skipped, td.inconclusive { color: var(--faint) }
 summary { cursor: pointer; padding: .2rem 0 }
-article { border-left: 4px solid var(--bad); padding: .2rem .8rem; margin: .9rem 0 }
+article { border-left: 4px solid var(--bad); padding: .2rem .8rem; margin: .9rem 0;
+  content-visibility: auto; contain-intrinsic-size: auto 30rem }
 article.known { border-color: var(--known) }
 article:target { outline: 2px solid var(--faint) }
 figure { margin: .6rem 0; max-width: 60rem }
@@ -48,9 +56,10 @@ figcaption { color: var(--faint); font-size: 13px }
 svg text { font-size: 11px; fill: var(--faint) }
 svg line { stroke: var(--rule) }
 svg line.limit { stroke: var(--ink); stroke-dasharray: 5 3 }
-svg polyline { fill: none; stroke: #3178c6; stroke-width: 1.5 }
-svg rect { fill: #2f9e62; shape-rendering: crispEdges }
-svg rect.over { fill: var(--bad) }
+svg path { fill: none; shape-rendering: crispEdges }
+svg .curve { stroke: #3178c6; stroke-width: 1.5 }
+svg .within { stroke: #2f9e62 }
+svg .over { stroke: var(--bad) }
 </style>
 )css";
 
@@ -61,22 +70,48 @@ std::string list(std::string_view title, const std::vector<std::string>& lines) 
   return text + "</ul>\n";
 }
 
-std::string anchor(const Report& report, const Entry& entry) {
-  return fmt::format("case-{}", &entry - report.entries.data());
+// The failures that are drawn in full, and their places on the page.
+using Anchors = std::map<const Entry*, std::string>;
+
+// Those with a diagnosis, those that the matrices link to, and an even spread of the others.
+Anchors choose_failures(const Report& report, const std::vector<Matrix>& all, std::size_t part) {
+  Anchors anchors;
+  const auto draw = [&](const Entry* entry) {
+    if (entry != nullptr)
+      anchors[entry] = fmt::format("case-{}-{}", part, entry - report.entries.data());
+  };
+  for (const Matrix& matrix : all) {
+    for (const Matrix::Row& row : matrix.rows) {
+      for (const auto& item : row.cells) draw(item.second.shown);
+    }
+  }
+  std::vector<const Entry*> others;
+  for (const Entry& entry : report.entries) {
+    if (!entry.fails() || anchors.contains(&entry)) continue;
+    entry.diagnosis.empty() || entry.property.empty() ? others.push_back(&entry) : draw(&entry);
+  }
+  const std::size_t room =
+      std::min(others.size(), kFailuresDrawn - std::min(anchors.size(), kFailuresDrawn));
+  for (std::size_t i = 0; i < room; ++i) draw(others[i * others.size() / room]);
+  return anchors;
 }
 
-std::string cell_of(const Report& report, const Matrix::Cell& cell, std::string_view edge) {
-  const std::string text =
-      cell.shown != nullptr
-          ? fmt::format(R"(<a href="#{}">{}</a>)", anchor(report, *cell.shown), cell.text())
-          : cell.text();
-  return fmt::format(R"(<td class="{} {}" style="--used:{:.0f}%" title="{}">{}</td>)",
-                     word(cell.status()), edge, 100 * std::clamp(cell.worst.value_or(0), 0.0, 1.0),
-                     to_string(cell.counts), text);
+std::string shaded_cell(std::string_view classes, double share, std::string_view hint,
+                        std::string_view html) {
+  return fmt::format(R"(<td class="{}" style="--used:{:.0f}%" title="{}">{}</td>)", classes,
+                     100 * std::clamp(share, 0.0, 1.0), escaped(hint), html);
+}
+
+std::string cell_of(const Matrix::Cell& cell, std::string_view edge, const Anchors& anchors) {
+  return shaded_cell(fmt::format("{} {}", word(cell.status()), edge), cell.worst.value_or(0),
+                     to_string(cell.counts),
+                     cell.shown != nullptr ? fmt::format(R"(<a href="#{}">{}</a>)",
+                                                         anchors.at(cell.shown), cell.text())
+                                           : cell.text());
 }
 
 // A row for each property, and the precisions side by side under each path.
-std::string table(const Report& report, const Matrix& matrix) {
+std::string html_of(const Matrix& matrix, const Anchors& anchors) {
   std::vector<std::string> paths, properties;
   std::map<std::array<std::string, 3>, const Matrix::Cell*> cells;
   for (const Matrix::Row& row : matrix.rows) {
@@ -110,84 +145,36 @@ std::string table(const Report& report, const Matrix& matrix) {
     text += fmt::format("<tr><th>{}</th>", escaped(property));
     text += columns([&](const std::string& path, const std::string& precision, const char* edge) {
       const auto cell = cells.find({property, path, precision});
-      return cell != cells.end() ? cell_of(report, *cell->second, edge)
+      return cell != cells.end() ? cell_of(*cell->second, edge, anchors)
                                  : fmt::format(R"(<td class="{}"></td>)", edge);
     });
   }
   return text + "</tbody></table></div>\n";
 }
 
-// The worst error along the sequence, above a map of tokens by heads on the same axis.
-std::string figure(const ErrorMap& map) {
-  constexpr double kLeft = 60, kWidth = 840, kTop = 10, kHeight = 110, kMapTop = 132;
-  constexpr double kLowest = -2, kHighest = 8;  // powers of ten
-  const auto power = [=](double ratio) {
-    return ratio > 0 ? std::clamp(std::log10(ratio), kLowest, kHighest) : kLowest;
-  };
-  const std::size_t rows = map.ratios.size(), columns = map.ratios[0].size();
-  std::vector<double> worst(columns, kLowest);
-  for (const std::vector<double>& row : map.ratios) {
-    for (std::size_t c = 0; c < columns; ++c) worst[c] = std::max(worst[c], power(row[c]));
-  }
-  const int top = std::max(1, static_cast<int>(std::ceil(std::ranges::max(worst))));
-  const auto y = [&](double at) { return kTop + kHeight * (top - at) / (top - kLowest); };
-  const auto x = [&](double token) {
-    return std::round(kLeft + kWidth * std::min(token / static_cast<double>(map.tokens), 1.0));
-  };
-  const auto edge = [&](std::size_t c) {
-    return x(static_cast<double>(c) * map.tokens_per_column);
-  };
-  const auto label = [](double at_x, double at_y, const char* side, const std::string& text) {
-    return fmt::format(R"(<text x="{:.1f}" y="{:.1f}" text-anchor="{}">{}</text>)", at_x, at_y,
-                       side, text);
-  };
-
-  std::string svg;
-  for (int at = static_cast<int>(kLowest); at <= top; at += top > 3 ? 2 : 1) {
-    svg += fmt::format(R"(<line class="{0}" x1="{1}" x2="{2}" y1="{3:.1f}" y2="{3:.1f}"/>)",
-                       at == 0 ? "limit" : "", kLeft, kLeft + kWidth, y(at));
-    svg += label(kLeft - 6, y(at) + 4, "end", at == 0 ? "limit" : fmt::format("1e{}", at));
-  }
-  svg += R"(<polyline points=")";
-  for (std::size_t c = 0; c < columns; ++c)
-    svg += fmt::format("{0:.1f},{2:.1f} {1:.1f},{2:.1f} ", edge(c), edge(c + 1), y(worst[c]));
-  svg += R"("/>)";
-
-  const double row_height = rows > 4 ? 12 : 18, bottom = kMapTop + row_height * rows;
-  for (std::size_t r = 0; r < rows; ++r) {
-    const double row_top = kMapTop + row_height * r;
-    svg += label(kLeft - 6, row_top + row_height / 2 + 4, "end",
-                 map.heads > 1 ? fmt::format("head {}", r * map.heads_per_row) : "out");
-    for (std::size_t c = 0; c < columns; ++c) {
-      const double ratio = map.ratios[r][c];
-      svg += fmt::format(
-          R"(<rect{} x="{:.1f}" y="{}" width="{:.1f}" height="{}" opacity="{:.2f}"/>)",
-          ratio > 1 ? R"( class="over")" : "", edge(c), row_top, edge(c + 1) - edge(c),
-          row_height - 1, ratio > 1 ? 0.35 + 0.65 * power(ratio) / top : 0.25 + 0.5 * ratio);
+std::string html_of(const Table& table) {
+  std::string text = fmt::format("<h2>{}</h2>\n", escaped(table.title));
+  if (!table.key.empty()) text += fmt::format("<p>{}</p>\n", table.key);
+  text += R"(<div class="wide"><table class="listing"><thead><tr>)";
+  for (const std::string& name : table.header) text += fmt::format("<th>{}</th>", escaped(name));
+  text += "</tr></thead><tbody>\n";
+  for (const std::vector<Table::Cell>& row : table.rows) {
+    text += fmt::format("<tr><th>{}</th>", escaped(row[0].text));
+    for (const Table::Cell& cell : std::span(row).subspan(1)) {
+      text += cell.status
+                  ? shaded_cell(word(*cell.status), cell.share, cell.hint, escaped(cell.text))
+                  : fmt::format("<td>{}</td>", escaped(cell.text));
     }
+    text += "</tr>\n";
   }
-  // Chunks are powers of two, so the ticks are too.
-  std::int64_t tick = 1;
-  while (map.tokens / tick > 12) tick *= 2;
-  for (std::int64_t i = 0; i <= (map.tokens - 1) / tick; ++i) {
-    const double at = x(static_cast<double>(i * tick));
-    svg += fmt::format(R"(<line class="limit" x1="{0:.1f}" x2="{0:.1f}" y1="{1}" y2="{2}"/>)", at,
-                       bottom, bottom + 4);
-    svg += label(at, bottom + 16, "middle", std::to_string(i * tick));
-  }
-  svg += label(kLeft - 14, bottom + 16, "end", "token");
-  return fmt::format(
-      "<figure><svg viewBox=\"0 0 {} {}\" role=\"img\">{}</svg>\n<figcaption>The worst error of "
-      "out over its limit, along the sequence and by head. Red is over the limit.</figcaption>"
-      "</figure>\n",
-      kLeft + kWidth + 20, bottom + 22, svg);
+  return text + "</tbody></table></div>\n";
 }
 
-std::string article(const Report& report, const Entry& entry) {
-  std::string text = fmt::format("<article id=\"{}\" class=\"{}\"><h3>{}</h3>\n",
-                                 anchor(report, entry), word(entry.status), escaped(entry.id));
+std::string article(const Entry& entry, const std::string& anchor) {
+  std::string text = fmt::format("<article id=\"{}\" class=\"{}\"><h3>{}</h3>\n", anchor,
+                                 word(entry.status), escaped(entry.id));
   if (!entry.known.empty()) text += fmt::format("<p>Known: {}</p>\n", escaped(entry.known));
-  if (entry.map) text += figure(*entry.map);
+  if (entry.map) text += render_figure(*entry.map);
   // The first line of the text repeats the id.
   text += fmt::format("<pre>{}</pre>\n", escaped(entry.text.substr(entry.text.find('\n') + 1)));
   if (!entry.replay.empty())
@@ -195,7 +182,27 @@ std::string article(const Report& report, const Entry& entry) {
   return text + "</article>\n";
 }
 
-std::string failures(const Report& report, Status status, std::string_view title) {
+std::string articles(const std::vector<const Entry*>& entries, const Anchors& anchors) {
+  std::string text, rest;
+  int more = 0;
+  for (const Entry* entry : entries) {
+    if (anchors.contains(entry)) {
+      text += article(*entry, anchors.at(entry));
+    } else {
+      rest += escaped(fmt::format("{}\n    {}\n", entry->replay.empty() ? entry->id : entry->replay,
+                                  entry->summary));
+      ++more;
+    }
+  }
+  if (more == 0) return text;
+  return fmt::format(
+      "{}<details><summary>{} more. Run one with --html to draw "
+      "it.</summary><pre>{}</pre></details>\n",
+      text, more, rest);
+}
+
+std::string failure_groups(const Report& report, Status status, std::string_view title,
+                           const Anchors& anchors) {
   std::vector<std::string> order;
   std::map<std::string, std::vector<const Entry*>> groups;
   for (const Entry& entry : report.entries) {
@@ -209,25 +216,42 @@ std::string failures(const Report& report, Status status, std::string_view title
   for (const std::string& name : order) {
     text += fmt::format("<details{}><summary>{} <small>({})</small></summary>\n",
                         status == Status::fail ? " open" : "", escaped(name), groups[name].size());
-    for (const Entry* entry : groups[name]) text += article(report, *entry);
-    text += "</details>\n";
+    text += articles(groups[name], anchors) + "</details>\n";
   }
   return text;
+}
+
+std::string html_of(const Report& report, std::size_t part) {
+  std::string text =
+      fmt::format("<section id=\"part-{}\"><h1 class=\"{}\">{}</h1>\n<p>{}</p>\n", part,
+                  word(report.status()), headline(report), escaped(provenance(report)));
+  if (!report.attached.empty()) {
+    text += "<nav>Further down: ";
+    for (std::size_t i = 0; i < report.attached.size(); ++i)
+      text +=
+          fmt::format(R"(<a href="#part-{}">{}</a>)", i + 1, escaped(report.attached[i].command));
+    text += "</nav>\n";
+  }
+  text += list("Diagnosis", diagnosis_lines(report));
+  text += list("Known failures and baseline", gate_lines(report));
+  text += list("Unreadable", report.unreadable);
+  const std::vector<Matrix> all = matrices(report);
+  const Anchors anchors = choose_failures(report, all, part);
+  for (const Matrix& matrix : all) text += html_of(matrix, anchors);
+  for (const Table& table : tables(report)) text += html_of(table);
+  text += list("Not judged", unjudged_lines(report));
+  text += failure_groups(report, Status::fail, "Failures", anchors);
+  text += failure_groups(report, Status::known, "Known failures", anchors);
+  return text + "</section>\n";
 }
 
 }  // namespace
 
 std::string render_html(const Report& report) {
-  std::string text = fmt::format(
-      "{0}{1}<title>mambacheck: {2}</title></head><body>\n<h1 class=\"{3}\">{2}</h1>\n<p>{4}</p>\n",
-      kHtmlStart, kHead, headline(report), word(report.status()), escaped(provenance(report)));
-  text += list("Diagnosis", diagnosis_lines(report));
-  text += list("Known failures and baseline", gate_lines(report));
-  text += list("Unreadable", report.unreadable);
-  for (const Matrix& matrix : matrices(report)) text += table(report, matrix);
-  text += list("Not judged", unjudged_lines(report));
-  text += failures(report, Status::fail, "Failures");
-  text += failures(report, Status::known, "Known failures");
+  std::string text = fmt::format("{}{}<title>mambacheck: {}</title></head><body>\n{}", kHtmlStart,
+                                 kHead, headline(report), html_of(report, 0));
+  for (std::size_t i = 0; i < report.attached.size(); ++i)
+    text += html_of(report.attached[i], i + 1);
   return text + "</body></html>\n";
 }
 

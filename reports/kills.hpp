@@ -1,4 +1,4 @@
-// What caught each mutant, and its table.
+// What caught each mutant.
 #pragma once
 
 #include <optional>
@@ -6,6 +6,8 @@
 #include "reports/record.hpp"
 
 namespace mambacheck {
+
+struct Report;
 
 // One mutant, in one of its targets and one precision.
 struct KillRecord {
@@ -28,9 +30,8 @@ struct MutantFacts {
   std::string reason;
 };
 
-// A row for each mutant, the totals beside those of the usual criteria, and the survivors.
-std::string render_kills(const std::vector<MutantFacts>& mutants,
-                         const std::vector<KillRecord>& kills,
-                         const std::vector<CriterionRecord>& criteria);
+// An entry for each mutant and precision. It passes if the mutant is killed in all its targets.
+void add_kills(Report& report, const std::vector<MutantFacts>& mutants,
+               const std::vector<KillRecord>& kills, const std::vector<CriterionRecord>& criteria);
 
 }  // namespace mambacheck

@@ -16,6 +16,8 @@ inline constexpr std::string_view kJunitStart =
 inline constexpr std::string_view kMarkdownStart = "<!-- mambacheck-report -->\n";
 inline constexpr std::string_view kHtmlStart = "<!DOCTYPE html>\n<!-- mambacheck-report -->\n";
 
+// With ? for each character that XML forbids, or that controls a display.
+std::string cleaned(std::string_view text);
 // As the content of an element or of a quoted attribute, in XML or HTML.
 std::string escaped(std::string_view text);
 

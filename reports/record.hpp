@@ -8,6 +8,7 @@
 
 #include "core/recipe.hpp"
 #include "reports/diagnosis.hpp"
+#include "reports/error_map.hpp"
 
 namespace mambacheck {
 
@@ -30,9 +31,10 @@ struct Finding {
   std::vector<Score> scores;  // first that of the worst element, then those of any statistics
   // The share of elements whose limit is larger than their own size.
   double swamped = 0;
-  std::string doubt = {};       // why the comparison proves little, if it does
-  std::string context = {};     // which run this was, where a property makes several
-  bool may_be_swamped = false;  // unless it is the main finding, its doubt is not its case's
+  std::string doubt = {};            // why the comparison proves little, if it does
+  std::string context = {};          // which run this was, where a property makes several
+  bool may_be_swamped = false;       // unless it is the main finding, its doubt is not its case's
+  std::optional<ErrorMap> map = {};  // if it fails, and the tensor has tokens
 
   [[nodiscard]] const Score& worst() const;
   [[nodiscard]] Verdict verdict() const;

@@ -7,7 +7,6 @@
 #include <set>
 
 #include "core/text.hpp"
-#include "reports/terminal.hpp"
 
 namespace mambacheck {
 namespace {
@@ -15,30 +14,6 @@ namespace {
 constexpr std::size_t kMostRegressions = 20;
 
 std::string cases(int count) { return fmt::format("{} case{}", count, count == 1 ? "" : "s"); }
-
-template <class Item, class Is>
-Item& find_or_add(std::vector<Item>& items, Is is, Item fresh) {
-  const auto found = std::ranges::find_if(items, is);
-  return found != items.end() ? *found : items.emplace_back(std::move(fresh));
-}
-
-void add(Matrix::Cell& cell, const Entry& entry) {
-  if (entry.fails() && cell.counts[entry.status] + cell.counts[Status::fail] == 0)
-    cell.shown = &entry;
-  ++cell.counts[entry.status];
-  cell.worst = std::max(cell.worst, entry.ratio);
-}
-
-std::string title_of(const Entry& entry) {
-  if (entry.implementation.empty()) return "files";
-  if (entry.implementation.starts_with(entry.impl)) return entry.implementation;
-  return fmt::format("{} ({})", entry.impl, entry.implementation);
-}
-
-std::size_t rank_of(const std::string& precision) {
-  return std::ranges::find(kPrecisions, precision, [](Precision each) { return name(each); }) -
-         kPrecisions.begin();
-}
 
 }  // namespace
 
@@ -68,18 +43,31 @@ Counts Report::tally() const {
 
 Status Report::status() const {
   const Counts counts = tally();
+  if (std::ranges::count(attached, Status::fail, &Report::status) > 0) return Status::fail;
   if (counts[Status::fail] > 0 || !regressions.empty() || !unreadable.empty()) return Status::fail;
   return counts[Status::pass] + counts[Status::known] > 0 ? Status::pass : Status::skipped;
+}
+
+std::string tally_text(const Report& report) {
+  const Counts counts = report.tally();
+  if (report.command != "mutants") return to_string(counts);
+  return fmt::format("{} killed, {} survived as expected, {} unexpectedly", counts[Status::pass],
+                     counts[Status::known], counts[Status::fail]);
 }
 
 std::string headline(const Report& report) {
   const Status status = report.status();
   const char* verdict = status == Status::pass ? "PASS" : "FAIL";
   std::string text = fmt::format("{}: {}", status == Status::skipped ? "NOTHING JUDGED" : verdict,
-                                 to_string(report.tally()));
+                                 tally_text(report));
   if (!report.regressions.empty())
     text += fmt::format("; {} worse than the baseline", report.regressions.size());
   if (!report.unreadable.empty()) text += fmt::format("; {} unreadable", report.unreadable.size());
+  for (const Report& other : report.attached) {
+    // Formats do not escape a headline, and a stored report's command may be any text.
+    if (other.status() == Status::fail)
+      text += other.command == "mutants" ? "; a mutant survived" : "; a benchmark failed";
+  }
   return text;
 }
 
@@ -151,50 +139,12 @@ std::vector<std::string> gate_lines(const Report& report) {
     lines.push_back(fmt::format("compared with the {} that passed in the baseline: {} worse",
                                 cases(*report.compared), count));
   }
+  if (report.uncompared > 0) {
+    lines.push_back(
+        fmt::format("not in the baseline, so not compared: {}; store a new one to cover them",
+                    cases(report.uncompared)));
+  }
   return lines;
-}
-
-Status Matrix::Cell::status() const {
-  using enum Status;
-  for (const Status status : {fail, known, pass, inconclusive}) {
-    if (counts[status] > 0) return status;
-  }
-  return skipped;
-}
-
-std::string Matrix::Cell::text() const {
-  const Status shown_as = status();
-  if (shown_as == Status::pass && worst) return ratio_text(*worst);
-  return fmt::format("{} {}", counts[shown_as], shown_as == Status::fail ? "FAIL" : word(shown_as));
-}
-
-std::vector<Matrix> matrices(const Report& report) {
-  std::vector<Matrix> all;
-  for (const Entry& entry : report.entries) {
-    if (!entry.is_case()) continue;
-    const std::string title = title_of(entry);
-    Matrix& matrix = find_or_add(
-        all, [&](const Matrix& each) { return each.implementation == title; }, Matrix{title});
-    if (std::ranges::count(matrix.precisions, entry.precision) == 0)
-      matrix.precisions.push_back(entry.precision);
-    const std::string property =
-        entry.property.empty() ? fmt::format("{} {}", entry.profile, entry.op) : entry.property;
-    Matrix::Row& row = find_or_add(
-        matrix.rows,
-        [&](const Matrix::Row& each) {
-          return each.property == property && each.path == entry.path;
-        },
-        Matrix::Row{property, entry.path});
-    add(row.cells[entry.precision], entry);
-  }
-  for (Matrix& matrix : all) {
-    std::ranges::stable_sort(matrix.precisions, {}, rank_of);
-    std::map<std::string, std::size_t> order;
-    for (const Matrix::Row& row : matrix.rows) order.emplace(row.property, order.size());
-    std::ranges::stable_sort(matrix.rows, {},
-                             [&](const Matrix::Row& row) { return order.at(row.property); });
-  }
-  return all;
 }
 
 std::vector<const Entry*> some_failures(const Report& report, std::size_t most) {

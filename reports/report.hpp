@@ -4,7 +4,6 @@
 #include <map>
 #include <optional>
 
-#include "reports/error_map.hpp"
 #include "reports/record.hpp"
 
 namespace mambacheck {
@@ -31,7 +30,25 @@ class Counts {
 // Such as "12 passed, 1 failed, 0 inconclusive, 2 skipped, 3 known failures".
 std::string to_string(const Counts& counts);
 
-// A case, a file, or an implementation as a whole. docs/reports.md describes the fields.
+// What became of a mutant in one precision.
+struct Kill {
+  std::string mutant, fault_class, models;
+  std::string killer, case_id;  // the check that caught it first
+  std::vector<std::string> survives_in = {};
+};
+
+// One of the usual criteria, on the mutants and correct kernels of one precision.
+struct Criterion {
+  std::string name, precision;
+  std::int64_t killed = 0, false_alarms = 0, correct_kernels = 0;
+};
+
+struct Timing {
+  double median = 0, least = 0;  // seconds for one call
+  std::int64_t calls = 0, tokens = 0;
+};
+
+// A case, a file, a mutant, or an implementation as a whole. docs/reports.md describes the fields.
 struct Entry {
   std::string id;
   Status status = Status::skipped;
@@ -40,8 +57,11 @@ struct Entry {
   std::string summary, contract, known, text, replay;
   std::vector<std::string> diagnosis;
   std::optional<ErrorMap> map;
+  std::optional<Kill> kill;
+  std::optional<Timing> timing;
   std::int64_t position = 0;
-  std::string json;  // all of it, with the fields that only pass through
+  // Its members as JSON, with those that only pass through, but not the id or what a gate changes.
+  std::string json;
 
   [[nodiscard]] bool is_case() const { return !profile.empty(); }
   [[nodiscard]] bool fails() const { return status == Status::fail || status == Status::known; }
@@ -74,13 +94,19 @@ struct Report {
   std::vector<std::string> unreadable;
   std::vector<KnownFailure> known_failures;
   std::optional<int> compared;  // how many cases a baseline had passed
+  int uncompared = 0;           // the cases that it does not have
   std::vector<Regression> regressions;
+  std::vector<Criterion> criteria;
+  std::vector<Report> attached;  // runs of mutants and bench that share its page
 
   [[nodiscard]] Counts tally() const;
-  // fail, pass, or skipped if nothing could be judged. Known failures do not fail a run.
+  // fail, pass, or skipped if nothing could be judged. Known failures do not fail a run, and an
+  // attached run that failed does.
   [[nodiscard]] Status status() const;
 };
 
+// Its tally, in the words that suit its command.
+std::string tally_text(const Report& report);
 // Such as "FAIL: 12 passed, 1 failed, ...".
 std::string headline(const Report& report);
 // Such as "check, shard 1 of 4, seed 0, mambacheck 0.1.0, on ..., at ...".
@@ -91,28 +117,6 @@ std::vector<std::string> diagnosis_lines(const Report& report);
 std::vector<std::string> unjudged_lines(const Report& report);
 // What the known failures and the baseline showed.
 std::vector<std::string> gate_lines(const Report& report);
-
-// The cases of one implementation, by property and path, and by precision.
-struct Matrix {
-  struct Cell {
-    Counts counts;
-    std::optional<double> worst;
-    const Entry* shown = nullptr;  // its first failure, or else its first known one
-
-    [[nodiscard]] Status status() const;
-    [[nodiscard]] std::string text() const;  // such as "0.42", or "3 FAIL"
-  };
-  struct Row {
-    std::string property, path;
-    std::map<std::string, Cell> cells = {};
-  };
-  std::string implementation;
-  std::vector<std::string> precisions = {};
-  std::vector<Row> rows = {};
-};
-std::vector<Matrix> matrices(const Report& report);
-inline constexpr const char* kMatrixKey =
-    "A number is the worst error over its limit; above 1 fails.";
 
 // At most so many failures, spread over the list so that they differ in more than their path.
 std::vector<const Entry*> some_failures(const Report& report, std::size_t most);

@@ -187,6 +187,13 @@ std::string render_table(const std::vector<Row>& rows, std::string_view indent) 
   return text;
 }
 
+std::string render_table(const Table& table, std::string_view indent) {
+  std::vector<Row> rows = {table.header};
+  for (const std::vector<Table::Cell>& cells : table.rows)
+    std::ranges::transform(cells, std::back_inserter(rows.emplace_back()), &Table::Cell::text);
+  return render_table(rows, indent) + (table.key.empty() ? "" : line(indent, table.key));
+}
+
 std::string summary_of(const Outcome& outcome) {
   const Verdict verdict = outcome.verdict();
   if (verdict == Verdict::pass) return "";
@@ -286,7 +293,13 @@ std::string render_check(const std::string& implementation, std::span<const Case
 }
 
 std::string render_summary(const Report& report) {
-  std::string text = line("", provenance(report));
+  std::string text;
+  for (const Report& other : report.attached)
+    text += render_summary(other) + line("", headline(other)) + "\n";
+  text += line("", provenance(report));
+  if (report.command == "mutants") return text + render_kills(report);
+  for (const Table& table : tables(report))
+    text += line("\n", table.title) + render_table(table, "  ");
   for (const Matrix& matrix : matrices(report)) {
     std::vector<Row> rows = {{"property", "path"}};
     rows[0].insert(rows[0].end(), matrix.precisions.begin(), matrix.precisions.end());
@@ -312,10 +325,17 @@ std::string render_summary(const Report& report) {
   return text;
 }
 
-std::string render_tally(const Tally& tally) {
-  Counts counts;
-  for (const Verdict verdict : kVerdicts) counts[status_of(verdict)] = tally[verdict];
-  return to_string(counts) + "\n";
+std::string render_kills(const Report& report) {
+  std::string survivors;
+  for (const Entry& entry : report.entries) {
+    if (!entry.kill || !entry.fails()) continue;
+    survivors +=
+        line("", fmt::format("{} survives in {} ({}): {}", entry.kill->mutant, entry.precision,
+                             join(entry.kill->survives_in),
+                             entry.status == Status::known ? entry.known : "NOT EXPECTED"));
+  }
+  return fmt::format("{}\n{}\n{}", render_table(kill_table(report), ""),
+                     render_table(kill_totals(report), ""), survivors);
 }
 
 }  // namespace mambacheck

@@ -4,7 +4,7 @@
 #include <functional>
 #include <span>
 
-#include "reports/report.hpp"
+#include "reports/tables.hpp"
 
 namespace mambacheck {
 
@@ -25,11 +25,13 @@ std::string render_summary(const Report& report);
 
 std::string ratio_text(double ratio);
 
-// Such as "12 passed, 1 failed, 0 inconclusive, 2 skipped".
-std::string render_tally(const Tally& tally);
+// The table of mutants, the totals, and the survivors.
+std::string render_kills(const Report& report);
 
 // Columns that are as wide as their widest cell.
 std::string render_table(const std::vector<std::vector<std::string>>& rows,
                          std::string_view indent);
+// Without its title.
+std::string render_table(const Table& table, std::string_view indent);
 
 }  // namespace mambacheck

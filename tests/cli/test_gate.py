@@ -100,6 +100,21 @@ def test_shards_merge_to_the_single_run(tmp_path):
     assert merged | {"started": ""} == whole | {"started": ""}
 
 
+def test_the_shards_of_verify_merge_to_the_single_run(tmp_path):
+    def verify(name, *flags):
+        mambacheck("verify", ROOT / "golden/format_v1", *flags, "--json", tmp_path / name)
+        return json.loads((tmp_path / name).read_text())
+
+    whole = verify("whole")
+    assert [len(verify(str(i), "--shard", f"{i}/2")["records"]) for i in (1, 2)] == [2, 1]
+    mambacheck("report", tmp_path / "2", tmp_path / "1", "--json", tmp_path / "merged")
+    assert json.loads((tmp_path / "merged").read_text()) | {"started": ""} == whole | {
+        "started": ""
+    }
+    verify("2", "--shard", "2/2", "--contract", "sum_window=0")
+    assert "different runs" in mambacheck("report", tmp_path / "1", tmp_path / "2", status=2)
+
+
 def test_shards_keep_paths_together_and_must_be_complete(tmp_path):
     one, two, other, whole = (tmp_path / name for name in ("1", "2", "other", "whole"))
     _, first = check(one, "cpu", *SMALL, "--shard", "1/2")
@@ -149,6 +164,13 @@ def test_a_baseline_allows_another_instruction_set_but_no_lost_case(tmp_path):
     check(baseline, *quirky)
     printed = mambacheck("check", *quirky, "--baseline", baseline, status=1, QUIRK="stateless")
     assert "passed before, and is now skipped: keeps no state" in printed
+
+
+def test_cases_that_a_baseline_lacks_are_counted_and_do_not_fail(tmp_path):
+    _, old = check(tmp_path / "old", "cpu", *SMALL, "--path", "step")
+    printed, new = check(tmp_path / "new", "cpu", *SMALL, "--baseline", tmp_path / "old")
+    added = len(new["records"]) - len(old["records"])
+    assert new["uncompared"] == added > 0 and f"not compared: {added} cases" in printed
 
 
 def test_the_action_runs_shards_and_merges_them(tmp_path):

@@ -73,8 +73,8 @@ def test_a_map_shows_where_the_errors_are(save, tmp_path):
             for column, ratio in enumerate(row)
             if ratio > 1
         ]
-        drawn = [attrs for tag, attrs in Page(tmp_path / "r.html").tags if tag == "rect"]
-        assert sum(attrs.get("class") == "over" for attrs in drawn) == len(cells)
+        red = [attrs for _, attrs in Page(tmp_path / "r.html").tags if attrs.get("class") == "over"]
+        assert sum(attrs["d"].count("M") for attrs in red) == len(cells)
         return cells
 
     tensors = model.recording()
@@ -83,6 +83,51 @@ def test_a_map_shows_where_the_errors_are(save, tmp_path):
     case = "reference/mamba3/scan/parallel/f32/T201,H2,N4,P2,S1/typical/0"
     cells = failing_cells("check", "mutant:second_tap_dropped_at_chunk_edges", "--case", case)
     assert min(token for _, token in cells) == 64
+    # So has a failure of any other property.
+    case = "two-tap/mamba3/scan/parallel/f32/T9,H2,N4,P2,S1/taps/0"
+    assert failing_cells("check", "mutant:taps_swapped", "--case", case)
+
+
+def test_a_page_of_many_failures_draws_some_and_lists_all(tmp_path):
+    report = json.loads(STORED.read_text())
+    failure = next(record for record in report["records"] if record["verdict"] == "fail")
+    failure["diagnosis"] = None
+    report["records"] = [failure | {"id": f"c{i}", "replay": f"again {i}."} for i in range(1000)]
+    report |= {"tally": {"fail": 1000}, "known_failures": []}
+    (tmp_path / "r.json").write_text(json.dumps(report))
+    mambacheck("report", tmp_path / "r.json", "--html", tmp_path / "r.html", status=1)
+    page = Page(tmp_path / "r.html")
+    assert sum(tag == "article" for tag, _ in page.tags) == 300
+    assert sorted(map(int, re.findall(r"again (\d+)\.", page.text))) == list(range(1000))
+
+
+def test_mutants_and_benchmarks_share_a_page_with_a_check(tmp_path):
+    check, killed, lost, timed = (tmp_path / name for name in ("check", "killed", "lost", "timed"))
+    mambacheck("check", "cpu", *SMALL, "--json", check)
+    mambacheck("mutants", "taps_swapped", *SMALL, "--json", killed)
+    blind = [*SMALL[:-1], "parity", "--kills-only"]
+    mambacheck("mutants", "step_at_least_1e-5", *blind, "--json", lost, status=1)
+    printed = mambacheck("bench", "cpu", "--sizes", "T4,H1,N8,P4,S2", "--time", 0, "--json", timed)
+
+    first, again = tmp_path / "first", tmp_path / "again"
+    mambacheck("report", timed, check, killed, *outputs(first))
+    report = json.loads((first / "r.json").read_text())
+    assert report["records"] == json.loads(check.read_text())["records"]
+    assert report["attached"] == [json.loads(file.read_text()) for file in (timed, killed)]
+    assert report["attached"][1]["records"][0]["kill"]["killer"] == "two-tap"
+    median = f"{1e3 * report['attached'][0]['records'][0]['timing']['median']:.4g}"
+    assert median in printed
+    for text in (Page(first / "r.html").text, (first / "r.md").read_text()):
+        assert all(word in text for word in ("taps_swapped", "allclose", "recurrent", median))
+    assert len(ElementTree.parse(first / "r.xml").findall("testsuite")) == 3
+    mambacheck("report", first / "r.json", *outputs(again))
+    for name in FORMATS.values():
+        assert (again / name).read_bytes() == (first / name).read_bytes()
+
+    mambacheck("report", first / "r.json", lost, *outputs(again), status=1)
+    assert "0 skipped; a mutant survived" in Page(again / "r.html").text
+    failures = ElementTree.parse(again / "r.xml").findall(".//*[failure]")
+    assert [case.get("name") for case in failures] == ["step_at_least_1e-5/f32"]
 
 
 def test_foreign_text_stays_text(save, tmp_path):

@@ -20,6 +20,7 @@
 #include "reports/gate.hpp"
 #include "reports/json.hpp"
 #include "reports/markup.hpp"
+#include "reports/merge.hpp"
 #include "reports/terminal.hpp"
 
 namespace mambacheck {
