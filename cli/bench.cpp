@@ -6,6 +6,7 @@
 #include "cli/implementations.hpp"
 #include "core/error.hpp"
 #include "core/text.hpp"
+#include "properties/adapt.hpp"
 #include "properties/generate.hpp"
 #include "reports/terminal.hpp"
 
@@ -39,6 +40,29 @@ std::vector<Recipe> recipes_of(const Selection& s, const std::string& size_words
     }
   }
   return recipes;
+}
+
+Index count_takers(const std::vector<Backend*>& backends, const Recipe& recipe) {
+  return std::ranges::count_if(backends,
+                               [&](Backend* each) { return is_supported(*each, recipe); });
+}
+
+// The model's gate and skip are left out if more implementations then take the case, unless the
+// user asked for them.
+Recipe most_widely_taken(const Recipe& usual, const Sizes& asked,
+                         const std::vector<Backend*>& backends) {
+  Recipe best = usual;
+  Index most = count_takers(backends, usual);
+  for (const auto& [gate, skip] : {std::pair(false, true), {true, false}, {false, false}}) {
+    if (most == std::ssize(backends)) break;
+    Recipe plainer = usual;
+    plainer.sizes.gate = gate || asked.gate;
+    plainer.sizes.skip = skip || asked.skip || asked.channel_skip;
+    plainer.sizes = usual.profile->fit(usual.op, plainer.sizes);
+    if (const Index takers = count_takers(backends, plainer); takers > most)
+      best = plainer, most = takers;
+  }
+  return best;
 }
 
 // They take turns, so that a drift in the machine's speed meets them all alike.
@@ -106,7 +130,9 @@ Exit bench_command(const Options& options, ProgressDisplay& display) {
       throw InputError("{}: only real kernels are timed", implementations.names[i]);
   }
 
-  for (const Recipe& recipe : recipes_of(implementations.selection, options.size_words)) {
+  for (const Recipe& usual : recipes_of(implementations.selection, options.size_words)) {
+    const Sizes asked = options.size_words.empty() ? Sizes{} : parse_sizes(options.size_words);
+    const Recipe recipe = most_widely_taken(usual, asked, implementations.backends);
     std::ranges::move(contest(implementations, recipe, options.bench_seconds, display),
                       std::back_inserter(reporter.report().entries));
     display.print("\n");

@@ -36,6 +36,7 @@ class FlagGroups {
         items.push_back(blaming(flag, [&] { return parse(text); }));
     };
     return app->add_option_function<Texts>(flag, store, help)
+        ->type_name("LIST")
         ->delimiter(',')
         ->allow_extra_args(false);
   }
@@ -47,7 +48,9 @@ class FlagGroups {
         profile_names().c_str());
     add_list(app, "--op", s.ops, parse_op, kOpNames);
     add_list(app, "--precision", s.precisions, parse_precision, kPrecisionNames);
-    app->add_option("--seed", s.seed, "Draws other inputs")->check(CLI::Range(0, 1'000'000'000));
+    app->add_option("--seed", s.seed, "Draws other inputs. Default: 0")
+        ->type_name("INT")
+        ->check(CLI::Range(0, 1'000'000'000));
   }
 
   void add_metadata(CLI::App* app) {
@@ -93,7 +96,9 @@ class FlagGroups {
     app->add_option("FILE", options_.input,
                     "A safetensors or .npz file with the inputs, or a folder of .npy files")
         ->required();
-    app->add_option("-o,--output", options_.output, "The file to write")->required();
+    app->add_option("-o,--output", options_.output, "The file to write")
+        ->type_name("FILE")
+        ->required();
     app->add_flag("--force", options_.force, "Replaces a file that mambacheck did not write");
     add_layout(app, "Default: that of FILE");
     add_metadata(app);
@@ -107,10 +112,13 @@ class FlagGroups {
   }
 
   void add_launch(CLI::App* app) {
-    app->add_option("--timeout", options_.launch.timeout,
-                    "Seconds after which a call of a plugin or of Python code has hung; 0 is never")
-        ->check(kSeconds)
-        ->capture_default_str();
+    app->add_option(
+           "--timeout", options_.launch.timeout,
+           fmt::format(
+               "After which a call of a plugin or of Python code has hung; 0 is never. Default: {}",
+               options_.launch.timeout))
+        ->type_name("SECONDS")
+        ->check(kSeconds);
     app->add_flag("--in-process", options_.launch.in_process,
                   "Loads a plugin into this process, for a debugger; a crash then ends the run");
   }
@@ -142,11 +150,12 @@ class FlagGroups {
                   "An earlier --json; fails if accuracy or a passing case is lost");
   }
 
-  void add_filters(CLI::App* app) {
-    app->add_option("--match", options_.report.match, "Only ids that fit, such as '*/step/bf16/*'")
+  void add_filters(CLI::App* app, const char* help) {
+    app->add_option("--match", options_.report.match, help)
         ->type_name("PATTERN")
         ->allow_extra_args(false);
-    app->add_option("--exclude", options_.report.exclude, "Leaves out ids that fit")
+    app->add_option("--exclude", options_.report.exclude,
+                    "Leaves out those that fit. Both may be repeated")
         ->type_name("PATTERN")
         ->allow_extra_args(false);
   }
@@ -178,8 +187,9 @@ class FlagGroups {
 
   void add_corpus(CLI::App* app, const char* help) {
     app->add_option_function<std::string>(
-        "--corpus", [this](const std::string& path) { options_.corpus = path; },
-        fmt::format("{}. Default: {}", help, kDefaultCorpus));
+           "--corpus", [this](const std::string& path) { options_.corpus = path; },
+           fmt::format("{}. Default: {}", help, kDefaultCorpus))
+        ->type_name("DIR");
   }
 
   void add_intermediates(CLI::App* app) {

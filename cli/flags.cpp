@@ -1,5 +1,6 @@
 // The commands, and which flags each takes.
 #include "cli/flag_groups.hpp"
+#include "cli/help.hpp"
 
 namespace mambacheck {
 namespace {
@@ -11,9 +12,11 @@ class Parser : FlagGroups {
   Parser()
       : app_("Tells whether a Mamba-3, -2 or -1 kernel is right, and if not, what is wrong.",
              "mambacheck") {
+    app_.formatter(std::make_shared<HelpFormatter>());
     app_.set_version_flag("--version", MAMBACHECK_VERSION);
     app_.require_subcommand(0, 1);
     app_.footer(
+        "A LIST has commas, as in --precision f32,bf16.\n"
         "Exit status: 0 passed; 1 something failed; 2 bad usage or input; 3 nothing could be "
         "judged.");
     add_check();
@@ -78,12 +81,12 @@ class Parser : FlagGroups {
         app_, "fuzz", "Searches random cases, and shrinks and saves failures", fuzz_command);
     app->add_option("IMPL", options_.implementation,
                     fmt::format("{}. Default: the built-in kernels", kImplementation));
-    CLI::Option* time =
-        app->add_option("--time", options_.fuzz_limits.seconds, "In seconds. Default: 60")
-            ->check(kSeconds);
+    CLI::Option* time = app->add_option("--time", options_.fuzz_limits.seconds, "Default: 60")
+                            ->type_name("SECONDS")
+                            ->check(kSeconds);
     app->add_option_function<Index>(
            "--cases", [this](Index count) { options_.fuzz_limits.cases = count; },
-           "So many, however long they take")
+           "So many, however long they take, in place of --time")
         ->check(CLI::Range(Index{1}, Index{1} << 40))
         ->excludes(time);
     add_selection(app);
@@ -95,12 +98,13 @@ class Parser : FlagGroups {
     CLI::App* replay = add_command(app_, "replay", "Runs saved cases again", replay_command);
     replay
         ->add_option("FILE", options_.files,
-                     "An IMPL if you like, then files that fuzz saved, or folders of them")
+                     "An IMPL, unless it is the built-in kernels; then files that fuzz saved, or "
+                     "folders of them")
         ->required();
     add_launch(replay);
     add_report(replay);
     add_baseline(replay);
-    add_filters(replay);
+    add_filters(replay, kCasePattern);
   }
 
   void add_bench() {
@@ -113,7 +117,8 @@ class Parser : FlagGroups {
     app->add_option("--sizes", options_.size_words,
                     "As in a case id, such as b8,T512,R4; with grad, the backward pass. The rest "
                     "is as in a small published model");
-    app->add_option("--time", options_.bench_seconds, "Seconds for each case. Default: 1")
+    app->add_option("--time", options_.bench_seconds, "For each case. Default: 1")
+        ->type_name("SECONDS")
         ->check(kSeconds);
     add_launch(app);
     add_formats(app);
@@ -125,7 +130,8 @@ class Parser : FlagGroups {
     app->add_option("NAME", options_.mutants, "Only these mutants");
     add_selection(app);
     add_properties(app);
-    app->add_flag("--kills-only", options_.kills_only, "Leaves out the usual criteria");
+    app->add_flag("--kills-only", options_.kills_only,
+                  "Does not also try the usual tolerances, such as allclose");
     app->add_flag("-v,--verbose", options_.verbose, "Shows the case that catches each");
     add_formats(app);
   }
@@ -141,13 +147,15 @@ class Parser : FlagGroups {
                   "Adds the long cases, such as 100,000 single steps");
     add_corpus(app, "Saved cases to run as well");
     CLI::Option* by_id = app->add_option("--case", options_.case_ids,
-                                         "Runs only the case with this id, at any sizes")
+                                         "Runs only the case with this id, at any sizes, in place "
+                                         "of the flags above. May be repeated")
+                             ->type_name("ID")
                              ->allow_extra_args(false);
     for (const char* other : {"--profile", "--op", "--precision", "--path", "--property", "--seed",
                               "--full", "--corpus"})
       by_id->excludes(other);
     app->add_flag("-v,--verbose", options_.verbose, "Shows every case");
-    add_filters(app);
+    add_filters(app, kCasePattern);
     add_launch(app);
     add_report(app);
     add_baseline(app);
@@ -164,13 +172,14 @@ class Parser : FlagGroups {
     CLI::Option* results =
         app->add_option("--results", options_.results,
                         "The folder with your results for those cases, under their names")
+            ->type_name("DIR")
             ->check(CLI::ExistingPath.description(""));
     app->add_flag("--allow-missing", options_.allow_missing,
                   "Judges the results that are there; otherwise a missing one fails")
         ->needs(results);
     add_metadata(app);
     add_contract(app);
-    add_filters(app);
+    add_filters(app, "Only files whose paths fit, such as '*_scan_*'");
     add_report(app);
     add_baseline(app);
     add_shard(app);
@@ -224,7 +233,11 @@ class Parser : FlagGroups {
     add_layout(write, "Default: usual");
     add_method(write, "128");
     CLI::Option* by_id =
-        write->add_option("--case", options_.case_ids, "Writes only the case with this id")
+        write
+            ->add_option(
+                "--case", options_.case_ids,
+                "Writes only the case with this id, in place of the flags for cases and sizes")
+            ->type_name("ID")
             ->allow_extra_args(false);
     for (const char* other :
          {"--profile", "--op", "--precision", "--seed", "--gradients", "--without"})
@@ -244,6 +257,7 @@ class Parser : FlagGroups {
     }
   }
 
+  static constexpr const char* kCasePattern = "Only cases whose ids fit, such as '*/step/bf16/*'";
   static constexpr const char* kSufficient = "106 for f64, and 53 for the rest";
 
   CLI::App app_;

@@ -4,6 +4,7 @@
 #include "core/text.hpp"
 #include "fuzz/corpus.hpp"
 #include "fuzz/fuzzer.hpp"
+#include "properties/diagnosis/paths.hpp"
 #include "reports/terminal.hpp"
 
 namespace mambacheck {
@@ -29,6 +30,12 @@ void add_result(const std::string& impl, Backend& backend, const FuzzResult& res
   if (result.closest) add(*result.closest);
   for (const FuzzFailure& failure : result.failures) add(failure.smallest);
   for (const CaseRecord& record : result.expected) add(record);
+}
+
+void diagnose_failures(Backend& backend, FuzzResult& result) {
+  Oracle oracle;
+  for (FuzzFailure& failure : result.failures)
+    diagnose_paths(backend, {&failure.smallest, 1}, oracle);
 }
 
 std::string summary(const std::string& name, const FuzzResult& result) {
@@ -60,6 +67,7 @@ Exit fuzz_command(const Options& options, ProgressDisplay& display) {
   for (std::size_t i = 0; i < results.size(); ++i) {
     const std::string& name = implementations.names[i];
     display.print(summary(name, results[i]));
+    diagnose_failures(*implementations.backends[i], results[i]);
     add_result(name, *implementations.backends[i], results[i], reporter);
     for (const auto& [found, smallest] : results[i].failures) {
       display.print(fmt::format("\n{}    shrunk from {}\n",

@@ -88,6 +88,8 @@ void require_writable(const ReportOptions& options) {
     blaming(file, [&] {
       if (!take(file)) throw InputError("{} needs a file of its own", format.flag);
       require_replaceable(file, format);
+      std::error_code ignored;  // the trial says what is wrong
+      fs::create_directories(fs::path(file).parent_path(), ignored);
       const AtomicFile trial(file);
     });
   }

@@ -15,9 +15,13 @@ Reporter::Reporter(ReportOptions options, Report report)
   if (!options_.known_failures.empty())
     report_.known_failures = read_known_failures(options_.known_failures);
   if (const std::string& file = options_.baseline; !file.empty()) {
+    require_comparable(report_);
     const Report& baseline = baseline_.emplace(read_report(file));
     blaming(file, [&] {
       require_comparable(baseline);
+      if (baseline.command != report_.command)
+        throw InputError("this is a report of {:.20}, so it is no baseline for one of {}",
+                         baseline.command, report_.command);
       if (baseline.tally()[Status::pass] == 0) throw InputError("nothing passed in this baseline");
     });
   }
@@ -59,6 +63,8 @@ void Reporter::apply_gate() {
 
 Exit Reporter::finish(ProgressDisplay& display) {
   apply_gate();
+  for (const Report& other : report_.attached)
+    display.print(printable(fmt::format("{}: {}", other.command, headline(other))) + "\n");
   for (const std::string& line : gate_lines(report_)) display.print(printable(line) + "\n");
   if (report_.tally().total() > 0) display.print(tally_text(report_) + "\n");
   write_reports(options_, report_);

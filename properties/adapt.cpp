@@ -131,8 +131,8 @@ class Domain {
       return false;
     }
     if (recipe.path == MC_STEP) recipe.sizes.T = 1, recipe.sizes.members = 0;
+    if (!is_supported(backend_, recipe)) return false;
     try {
-      ask(recipe);
       if (inquiry_ == Inquiry::run) execute(backend_, generate(recipe), recipe.path);
     } catch (const Declined&) {
       return false;
@@ -140,26 +140,6 @@ class Domain {
       // It took the call. The case will show what then went wrong.
     }
     return answer->second = true;
-  }
-
-  // Only the tensors' types matter to supports(), so they are empty.
-  void ask(const Recipe& recipe) {
-    Case outline{recipe.profile,
-                 recipe.op,
-                 recipe.precision,
-                 recipe.sizes,
-                 recipe.profile->default_eps(recipe.precision),
-                 {}};
-    for (const TensorSpec& spec : outline.layout()) {
-      if (!spec.is_result())
-        outline.inputs.emplace(spec.name,
-                               Tensor(spec.type(default_contract(recipe.precision)), {0}));
-    }
-    try {
-      backend_.supports({outline, recipe.path, true});
-    } catch (const Declined&) {
-      backend_.supports({outline, recipe.path, false});
-    }
   }
 
   Backend& backend_;
@@ -178,6 +158,31 @@ std::string domain_name(Recipe recipe) {
 }
 
 }  // namespace
+
+bool is_supported(Backend& backend, const Recipe& recipe) {
+  Case outline{recipe.profile,
+               recipe.op,
+               recipe.precision,
+               recipe.sizes,
+               recipe.profile->default_eps(recipe.precision),
+               {}};
+  if (recipe.path == MC_STEP) outline.sizes.T = 1, outline.sizes.members = 0;
+  // Only the tensors' types matter to supports(), so they are empty.
+  for (const TensorSpec& spec : outline.layout()) {
+    if (!spec.is_result())
+      outline.inputs.emplace(spec.name, Tensor(spec.type(default_contract(recipe.precision)), {0}));
+  }
+  for (const bool with_state : {true, false}) {
+    try {
+      backend.supports({outline, recipe.path, with_state});
+    } catch (const Declined&) {
+      continue;
+    } catch (const BackendFailure&) {
+    }
+    return true;
+  }
+  return false;
+}
 
 std::vector<CaseRecord> run_adapted(std::span<const CaseRecord> records, Backend& backend,
                                     Oracle& oracle) {

@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include "backends/execute.hpp"
-#include "core/text.hpp"
 #include "properties/generate.hpp"
 #include "properties/judge.hpp"
 #include "properties/relation.hpp"
@@ -33,7 +32,6 @@ Outcome layout(Backend& backend, const Recipe& recipe, Oracle& oracle) {
   const Case problem = with_shared_keys(generate(recipe));
   const Execution compact = execute(backend, problem, recipe.path);
   Outcome outcome;
-  std::map<std::string, std::vector<std::string>> refusals;
   for (const auto& [placement, what] : kViews) {
     try {
       const auto [results, contract] = execute(backend, problem, recipe.path, placement);
@@ -41,13 +39,11 @@ Outcome layout(Backend& backend, const Recipe& recipe, Oracle& oracle) {
       outcome.add(compare_runs(expectation, results, compact.results, "difference"),
                   fmt::format("with {}, the results differ from those of compact tensors", what));
     } catch (const Declined& declined) {
-      refusals[declined.what()].emplace_back(what);
+      outcome.notes.push_back(fmt::format("not checked with {}: {}", what, declined.what()));
     } catch (const BackendFailure& failure) {
       throw BackendFailure(fmt::format("with {}, {}", what, failure.what()));
     }
   }
-  for (const auto& [reason, views] : refusals)
-    outcome.notes.push_back(fmt::format("not checked with {}: {}", join(views, "; "), reason));
   return outcome;
 }
 

@@ -25,7 +25,7 @@ body { font: 15px/1.45 system-ui, sans-serif; color: var(--ink); background: var
   max-width: 76rem; margin: 0 auto; padding: 1rem 1.5rem 4rem }
 h1 { font-size: 1.35rem; padding: .7rem 1rem; border-radius: 6px; background: var(--known) }
 section + section { margin-top: 3rem }
-nav a { color: inherit; margin-right: 1rem }
+nav a { margin-right: 1rem }
 h1.pass { background: var(--good) }
 h2 { font-size: 1.1rem; margin: 1.8rem 0 .4rem }
 p, small { color: var(--faint) }
@@ -40,7 +40,7 @@ th { font-weight: 600 }
 tbody th { text-align: left }
 td { text-align: right; min-width: 2.6rem }
 .listing td { text-align: left }
-td a { color: inherit }
+a { color: inherit }
 .edge { border-left: 2px solid var(--faint) }
 td.pass { background: linear-gradient(to right, var(--good) var(--used), transparent 0) }
 h1.fail, td.fail { background: var(--bad); color: #fff }
@@ -170,13 +170,32 @@ std::string html_of(const Table& table) {
   return text + "</tbody></table></div>\n";
 }
 
-std::string article(const Entry& entry, const std::string& anchor) {
-  std::string text = fmt::format("<article id=\"{}\" class=\"{}\"><h3>{}</h3>\n", anchor,
-                                 word(entry.status), escaped(entry.id));
+// One failure of each path is diagnosed, and stands for the others of the forward pass.
+const Entry* diagnosed_for(const Entry& entry, const Anchors& anchors) {
+  const auto path_of = [](const Entry& each) {
+    return std::tuple(each.impl, each.profile, each.op, each.path,
+                      each.id.find(",mimo") != std::string::npos);
+  };
+  if (!entry.diagnosis.empty() || !entry.ratio || entry.property.empty() ||
+      entry.property.starts_with("grad"))
+    return nullptr;
+  for (const auto& [other, anchor] : anchors) {
+    if (!other->diagnosis.empty() && path_of(*other) == path_of(entry)) return other;
+  }
+  return nullptr;
+}
+
+std::string article(const Entry& entry, const Anchors& anchors) {
+  std::string text = fmt::format("<article id=\"{}\" class=\"{}\"><h3>{}</h3>\n",
+                                 anchors.at(&entry), word(entry.status), escaped(entry.id));
   if (!entry.known.empty()) text += fmt::format("<p>Known: {}</p>\n", escaped(entry.known));
   if (entry.map) text += render_figure(*entry.map);
   // The first line of the text repeats the id.
   text += fmt::format("<pre>{}</pre>\n", escaped(entry.text.substr(entry.text.find('\n') + 1)));
+  if (const Entry* other = diagnosed_for(entry, anchors)) {
+    text += fmt::format("<p><a href=\"#{}\">The diagnosis of this path</a>: {}</p>\n",
+                        anchors.at(other), escaped(other->diagnosis.front()));
+  }
   if (!entry.replay.empty())
     text += fmt::format("<pre class=\"replay\">{}</pre>\n", escaped(entry.replay));
   return text + "</article>\n";
@@ -187,7 +206,7 @@ std::string articles(const std::vector<const Entry*>& entries, const Anchors& an
   int more = 0;
   for (const Entry* entry : entries) {
     if (anchors.contains(entry)) {
-      text += article(*entry, anchors.at(entry));
+      text += article(*entry, anchors);
     } else {
       rest += escaped(fmt::format("{}\n    {}\n", entry->replay.empty() ? entry->id : entry->replay,
                                   entry->summary));

@@ -174,6 +174,7 @@ std::string render_json(const Report& report) {
 }
 
 Report parse_report(std::string_view text) {
+  if (text.starts_with("\x1f\x8b")) throw InputError("it is compressed; give it as <(zcat FILE)");
   require_tame_json(text);
   try {
     return report_of(Json::parse(text), true);

@@ -150,7 +150,7 @@ Table timing_table(std::span<const Entry> entries) {
   for (const Entry& entry : entries) {
     if (entry.timing) fastest = std::min(fastest, entry.timing->median);
   }
-  Table table{entries.empty() ? "" : entries.front().id,
+  Table table{entries.empty() ? "" : fmt::format("One call of {}", entries.front().id),
               "",
               {"implementation", "median ms", "least ms", "calls", "tokens/s", "time/fastest",
                "error/limit"}};

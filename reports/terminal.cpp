@@ -294,8 +294,7 @@ std::string render_check(const std::string& implementation, std::span<const Case
 
 std::string render_summary(const Report& report) {
   std::string text;
-  for (const Report& other : report.attached)
-    text += render_summary(other) + line("", headline(other)) + "\n";
+  for (const Report& other : report.attached) text += render_summary(other);
   text += line("", provenance(report));
   if (report.command == "mutants") return text + render_kills(report);
   for (const Table& table : tables(report))

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "backends/calls.hpp"
+#include "properties/adapt.hpp"
 #include "properties/diagnosis/diagnose.hpp"
 #include "properties/generate.hpp"
 #include "properties/judge.hpp"
@@ -29,11 +30,11 @@ class PathDiagnoser {
     fresh.sizes.R = failed.recipe.sizes.mimo || fresh.profile->name == "mamba3-dense" ? 2 : 1;
     fresh.sizes.output_norm = failed.recipe.sizes.output_norm;
     fresh.sizes = fresh.profile->fit(fresh.op, fresh.sizes);
-    if (!accepts(fresh)) {  // many ports have one group, and an inner width of 2d
+    if (!is_supported(backend_, fresh)) {  // many ports have one group, and an inner width of 2d
       fresh.sizes.G = 1, fresh.sizes.d = 0;
       fresh.sizes = fresh.profile->fit(fresh.op, fresh.sizes);
     }
-    if (!accepts(fresh)) {
+    if (!is_supported(backend_, fresh)) {
       fresh.sizes = failed.recipe.sizes;
       fresh.sizes.resumed = false, fresh.sizes.members = 0;
     }
@@ -54,18 +55,6 @@ class PathDiagnoser {
   }
 
  private:
-  bool accepts(const Recipe& recipe) {
-    try {
-      const Case problem = generate(recipe);
-      backend_.supports(
-          {recipe.path == MC_STEP ? problem.tokens(0, 1) : problem, recipe.path, false});
-      return true;
-    } catch (const Declined&) {
-    } catch (const BackendFailure&) {
-    }
-    return false;
-  }
-
   // Nothing, if the case passes or cannot be run. The check has already reported any error.
   std::optional<Diagnosis> diagnose(const Recipe& recipe) {
     const Case problem = generate(recipe);

@@ -13,6 +13,13 @@ def test_implementations_are_timed_side_by_side():
         assert len(rows) == 2 and all(float(median) >= float(least) > 0 for median, least in rows)
 
 
+def test_the_gate_is_left_out_for_an_implementation_without_one():
+    plugin = BUILD / "lib/libunruly_plugin.so"
+    flags = ["cpu", plugin, "--profile", "mamba2", "--path", "step", "--time", 0, "--sizes"]
+    assert "2 passed" in mambacheck("bench", *flags, "H1,N4,P4")
+    assert "so it is not timed" in mambacheck("bench", *flags, "H1,N4,P4,gate")
+
+
 def test_a_wrong_implementation_is_not_timed():
     plugin = BUILD / "lib/libquirky_plugin.so"
     printed = mambacheck(

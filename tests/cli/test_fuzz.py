@@ -31,6 +31,7 @@ def test_a_failure_is_shrunk_saved_and_replayed(tmp_path):
     printed = mambacheck("fuzz", BROKEN, "--cases", 300, *flags, status=1)
     # Token 64 is the first that can show it.
     assert re.search(r"FAIL  reference/mamba3/scan/parallel/f32/b1,T65,H1,G1,N2,P1,R1,S0/", printed)
+    assert "Matches if: the second tap" in printed
 
     command = shlex.split(re.search(r"mambacheck (replay .*)", printed)[1])
     assert "FAIL" in mambacheck(*command, status=1)

@@ -92,7 +92,7 @@ def test_shards_merge_to_the_single_run(tmp_path):
     path = {"PYTHONPATH": f"{ROOT}:{BUILD}/lib/python", "MAMBACHECK_PYTHON": sys.executable}
     _, whole = check(tmp_path / "whole.json", *flags, **path)
     assert any(record["notes"] for record in whole["records"])  # some stand in for others
-    files = [tmp_path / f"{i}.json" for i in (1, 2)]
+    files = [tmp_path / f"shards/{i}.json" for i in (1, 2)]
     for i, file in enumerate(files):
         check(file, *flags, "--shard", f"{i + 1}/2", **path)
     mambacheck("report", *reversed(files), "--json", tmp_path / "merged.json")
@@ -158,6 +158,7 @@ def test_a_baseline_allows_another_instruction_set_but_no_lost_case(tmp_path):
     assert ElementTree.parse(tmp_path / "r.xml").find(".//failure") is not None
     assert "its own" in mambacheck("check", "--baseline", baseline, "--json", baseline, status=2)
     mambacheck("check", "--baseline", "", status=2)
+    assert "no baseline for" in mambacheck("verify", ROOT / "golden/sample", *flags, status=2)
 
     quirky = [BUILD / "lib/libquirky_plugin.so", "--profile", "mamba3-dense", "--op", "scan"]
     quirky += ["--precision", "f64", "--property", "streaming,two-tap"]

@@ -51,6 +51,7 @@ def test_all_formats_agree_and_can_be_rendered_again(tmp_path):
     )
     page = Page(first / "r.html")
     assert all(record["replay"] in page.text for record in failed)
+    assert page.text.count("Matches if: ") >= len(failed)
     targets = {"#" + attrs["id"] for _, attrs in page.tags if "id" in attrs}
     links = {attrs["href"] for _, attrs in page.tags if "href" in attrs}
     assert links and links <= targets
