@@ -24,15 +24,16 @@ def _resized(spec: Spec, shape: Shape, lengths: dict[str, int]) -> Shape:
 
 def _lengths(call: Call, shapes: dict[str, Shape]) -> dict[str, int] | None:
     """Those at which the call's inputs have these shapes, if there are any."""
+    given = [(call.inputs[name], shape) for name, shape in shapes.items()]
     lengths = {
         axis: length
-        for name, spec in call.inputs.items()
-        for axis, length in zip(spec.axes, shapes[name], strict=False)
+        for spec, shape in given
+        for axis, length in zip(spec.axes, shape, strict=False)
         if axis in (_ROWS, _TOKENS, _EDGES) and length > 0
     }
     rows = lengths.get(_ROWS, 0)
     lengths[_MEMBERS] = lengths.get(_EDGES, 0) - 1 if OFFSETS in shapes else rows
-    fits = all(_resized(each, each.shape, lengths) == shapes[n] for n, each in call.inputs.items())
+    fits = all(_resized(spec, spec.shape, lengths) == shape for spec, shape in given)
     return lengths if fits and lengths[_MEMBERS] > 0 else None
 
 

@@ -91,6 +91,14 @@ def test_kernels_start_no_process_for_a_new_length_or_batch(monkeypatch):
     assert len(mambacheck.verify(*later, **F32).passed) == 2
 
 
+def test_a_layer_without_its_optional_tensors_runs_at_a_second_length():
+    shapes = {"in_proj.weight": (26, 4), "conv1d.weight": (16, 1, 3), "A_log": (2,)}
+    shapes |= {"norm.weight": (8,), "out_proj.weight": (4, 8)}
+    for tokens in (1, 5):
+        ones = {n: np.ones(s, np.float32) for n, s in (shapes | {"input": (1, tokens, 4)}).items()}
+        assert kernels.run(ones, profile="mamba2")["out"].shape == (1, tokens, 4)
+
+
 def test_our_kernels_pass_as_a_python_implementation():
     """Which takes every tensor of a profile through the worker's protocol and through DLPack."""
 
