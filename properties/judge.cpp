@@ -117,7 +117,8 @@ class TensorJudge {
     for (Index row = 0; row < rows; ++row) {
       double sum = 0;
       for (Index c = 0; c < width; ++c) {
-        const double z = errors_[row * width + c] / limits_.sigma(row * width + c);
+        const Index i = row * width + c;
+        const double z = limits_.beyond_truncation(i, errors_[i]) / limits_.sigma(i);
         sum += z * z;
         sums.back()[c] += z * z;
       }
@@ -174,10 +175,10 @@ class TensorJudge {
     if (total == 0) return {{"gain"}, kInfinity};
     const double squares = std::inner_product(buckets.begin(), buckets.end(), buckets.begin(), 0.0);
     const double storing = limits_.roundoff() * std::sqrt(squares / 3) / total;
-    const double limit = 6 * std::hypot(expected_.gain_sigma, storing) +
-                         contract.operand_roundoff / 4 + 16 * contract.accumulator_roundoff() +
-                         lost_to_underflow / total;
     const double gain = weighted_error / total;
+    const double limit = 6 * std::hypot(expected_.gain_sigma, storing) +
+                         (gain < 0 ? limits_.truncation() : 0) + contract.operand_roundoff / 4 +
+                         16 * contract.accumulator_roundoff() + lost_to_underflow / total;
     return {
         {"gain", std::abs(gain) / limit, "all of " + spec_.name,
          fmt::format("it is too {} by a factor of 1 {} {:.3g}; allowed {:.3g}",

@@ -262,7 +262,7 @@ Mutants precisions() {
                       r.adt[t] = sum - before;
                     }
                   }}),
-      Mutant("truncation", kScans, {.solve = truncate}).harmless_in({MC_F64, MC_F32}),
+      Mutant("truncation", kScans, {.solve = truncate}).harmless_in({MC_F64, MC_F32, MC_TF32}),
       Mutant("gain_of_half_a_percent", kScalarScans,
              {.solution = [](const Recurrence&, Solution& s) { scale(s.y, 1.005); }}),
       Mutant("gain_of_a_tenth_of_a_percent", kScans,

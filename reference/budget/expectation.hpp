@@ -38,19 +38,22 @@ class Limits {
 
   [[nodiscard]] double bound(Index i) const;  // infinite if there is none
   [[nodiscard]] double sigma(Index i) const;  // likewise
-  [[nodiscard]] double allowed(Index i) const { return std::min(bound(i), kSigmas * sigma(i)); }
+  [[nodiscard]] double allowed(Index i) const;
   // The size of the element; an angle's is that of a whole turn.
   [[nodiscard]] double magnitude(Index i) const;
   // value - truth; for an angle, the shorter way round.
   [[nodiscard]] double error(Index i, double value) const;
+  // What is left of an error, less the loss of size that truncated operands explain.
+  [[nodiscard]] double beyond_truncation(Index i, double error) const;
 
+  [[nodiscard]] double truncation() const { return truncation_; }  // that loss, relative
   [[nodiscard]] double roundoff() const { return roundoff_; }
   [[nodiscard]] double underflow() const { return underflow_; }
 
  private:
   const ExpectedTensor& expected_;
   bool angle_;
-  double roundoff_, underflow_;
+  double roundoff_, underflow_, truncation_;
 };
 
 }  // namespace mambacheck::reference
