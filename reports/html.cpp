@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "reports/diagnosed.hpp"
 #include "reports/figure.hpp"
 #include "reports/markup.hpp"
 #include "reports/tables.hpp"
@@ -170,17 +171,13 @@ std::string html_of(const Table& table) {
   return text + "</tbody></table></div>\n";
 }
 
-// One failure of each path is diagnosed, and stands for the others of the forward pass.
+// The failure whose diagnosis stands for this one, if it is of a forward pass and has none.
 const Entry* diagnosed_for(const Entry& entry, const Anchors& anchors) {
-  const auto path_of = [](const Entry& each) {
-    return std::tuple(each.impl, each.profile, each.op, each.path,
-                      each.id.find(",mimo") != std::string::npos);
-  };
   if (!entry.diagnosis.empty() || !entry.ratio || entry.property.empty() ||
       entry.property.starts_with("grad"))
     return nullptr;
   for (const auto& [other, anchor] : anchors) {
-    if (!other->diagnosis.empty() && path_of(*other) == path_of(entry)) return other;
+    if (!other->diagnosis.empty() && diagnosed_path(*other) == diagnosed_path(entry)) return other;
   }
   return nullptr;
 }

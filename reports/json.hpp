@@ -13,6 +13,8 @@ Entry make_entry(const std::string& id, const Labels& labels, const Outcome& out
                  const std::optional<Timing>& timing = {});
 // `excuse` is why the mutant is expected to survive, if it is.
 Entry make_entry(const Kill& kill, const std::string& precision, const std::string& excuse);
+// As if it had been made without one.
+void drop_diagnosis(Entry& entry);
 
 // Bytes that are not UTF-8 become U+FFFD.
 std::string render_json(const Report& report);

@@ -179,6 +179,16 @@ Entry make_entry(const std::string& id, const Labels& labels, const Outcome& out
   return json::entry_of(record);
 }
 
+void drop_diagnosis(Entry& entry) {
+  Json record = Json::parse(json::record_of(entry));
+  std::string_view text = entry.text;  // which ends with the lines of the diagnosis
+  for (std::size_t i = 0; i < entry.diagnosis.size() && text.size() > 1; ++i)
+    text = text.substr(0, text.rfind('\n', text.size() - 2) + 1);
+  record["text"] = text;
+  record["diagnosis"] = nullptr;
+  entry = json::entry_of(record);
+}
+
 Entry make_entry(const Kill& kill, const std::string& precision, const std::string& excuse) {
   const std::string id = fmt::format("{}/{}", kill.mutant, precision);
   const bool killed = kill.survives_in.empty();

@@ -6,6 +6,8 @@
 
 #include "core/error.hpp"
 #include "core/text.hpp"
+#include "reports/diagnosed.hpp"
+#include "reports/json.hpp"
 
 namespace mambacheck {
 namespace {
@@ -50,6 +52,21 @@ void require_complete(const std::vector<StoredReport>& shards) {
   }
 }
 
+// Each shard diagnoses its own failures. This keeps those that a single run would have chosen.
+void keep_one_diagnosis_a_path(std::vector<Entry>& entries) {
+  std::vector<Entry*> diagnosed;
+  for (Entry& entry : entries) {
+    if (!entry.diagnosis.empty() && !entry.property.empty()) diagnosed.push_back(&entry);
+  }
+  std::ranges::stable_sort(diagnosed, {}, [](const Entry* entry) {
+    return diagnosis_rank(entry->property, parse_precision(entry->precision));
+  });
+  std::set<decltype(diagnosed_path(entries[0]))> paths;
+  for (Entry* entry : diagnosed) {
+    if (!paths.insert(diagnosed_path(*entry)).second) drop_diagnosis(*entry);
+  }
+}
+
 Report merge_shards(std::vector<StoredReport> shards, std::string_view said_once) {
   std::ranges::stable_sort(shards, {},
                            [](const StoredReport& each) { return shard_of(each).index; });
@@ -61,6 +78,7 @@ Report merge_shards(std::vector<StoredReport> shards, std::string_view said_once
     std::ranges::move(each.report.unreadable, std::back_inserter(unreadable));
   }
   std::ranges::stable_sort(entries, {}, &Entry::position);
+  keep_one_diagnosis_a_path(entries);
 
   Report whole = std::move(shards.front().report);
   whole.shard.reset();

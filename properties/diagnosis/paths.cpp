@@ -9,6 +9,7 @@
 #include "properties/diagnosis/diagnose.hpp"
 #include "properties/generate.hpp"
 #include "properties/judge.hpp"
+#include "reports/diagnosed.hpp"
 
 namespace mambacheck {
 namespace {
@@ -99,10 +100,8 @@ class PathDiagnoser {
   std::vector<Unexplained> unexplained_;
 };
 
-// Variants are easiest to tell apart in f32, and a failure of `reference` needs no other run.
 auto preference(const CaseRecord& record) {
-  const Precision precision = record.recipe.precision;
-  return std::tuple(record.property != "reference", precision != MC_F32, precision);
+  return diagnosis_rank(record.property, record.recipe.precision);
 }
 
 }  // namespace

@@ -100,6 +100,16 @@ def test_shards_merge_to_the_single_run(tmp_path):
     assert merged | {"started": ""} == whole | {"started": ""}
 
 
+def test_the_shards_of_a_failing_run_keep_the_diagnoses_of_the_single_run(tmp_path):
+    flags = [BROKEN, *SMALL, "--path", "parallel"]
+    _, whole = check(tmp_path / "whole", *flags, status=1)
+    parts = [check(tmp_path / str(i), *flags, "--shard", f"{i}/3", status=1)[1] for i in (1, 2, 3)]
+    counts = [sum(bool(record["diagnosis"]) for record in r["records"]) for r in (whole, *parts)]
+    assert sum(counts[1:]) > counts[0] > 0
+    mambacheck("report", *(tmp_path / i for i in "123"), "--json", tmp_path / "merged", status=1)
+    assert json.loads((tmp_path / "merged").read_text())["records"] == whole["records"]
+
+
 def test_the_shards_of_verify_merge_to_the_single_run(tmp_path):
     def verify(name, *flags):
         mambacheck("verify", ROOT / "golden/format_v1", *flags, "--json", tmp_path / name)
