@@ -30,7 +30,11 @@ class ComplexForm {
         for (Index i = 0; i < count; ++i) prepare(first + i, tokens_[i]);
         Index p = 0;
         if constexpr (std::is_same_v<Real, double>) {
-          for (; p + kStrip <= r_.P; p += kStrip) advance_strip(p, first, count, y.data());
+          for (; p + kStrip <= r_.P; p += kStrip) {
+            // With the rank a constant, its loops are gone.
+            r_.R == 1 ? advance_strip(p, first, count, 1, y.data())
+                      : advance_strip(p, first, count, r_.R, y.data());
+          }
         }
         if (p < r_.P) advance_rest(p, first, count, y.data());
       });
@@ -41,7 +45,7 @@ class ComplexForm {
 
  private:
   // Pairs do not mix, so each goes through so many tokens in a row, and stays in the first cache.
-  static constexpr Index kBlock = 16;
+  static constexpr Index kBlock = 32;
   // So many channels of a pair of doubles fit the registers.
   static constexpr Index kStrip = 16;
 
@@ -130,13 +134,13 @@ class ComplexForm {
 
   // Both take the channels from p on over some tokens. A narrower strip would be unrolled whole,
   // and GCC 12 would then vectorise the loops over ranks, with loads past the end of C.
-  void advance_strip(Index p, Index first, Index count, Real* y) {
+  void advance_strip(Index p, Index first, Index count, Index R, Real* y) {
     Real parts[4][kStrip];
     const Row h{parts[0], parts[1], kStrip}, write{parts[2], parts[3], kStrip};
     for (Index k = 0; k < r_.N / 2; ++k) {
       const Row stored_h = pair(h_, k, p, kStrip), stored_write = pair(write_, k, p, kStrip);
       h.assign(stored_h), write.assign(stored_write);
-      for (Index i = 0; i < count; ++i) advance(h, write, k, p, first + i, tokens_[i], y);
+      for (Index i = 0; i < count; ++i) advance(h, write, k, p, first + i, R, tokens_[i], y);
       stored_h.assign(h), stored_write.assign(write);
     }
   }
@@ -144,23 +148,23 @@ class ComplexForm {
   void advance_rest(Index p, Index first, Index count, Real* y) {
     for (Index k = 0; k < r_.N / 2; ++k) {
       const Row h = pair(h_, k, p, r_.P - p), write = pair(write_, k, p, r_.P - p);
-      for (Index i = 0; i < count; ++i) advance(h, write, k, p, first + i, tokens_[i], y);
+      for (Index i = 0; i < count; ++i) advance(h, write, k, p, first + i, r_.R, tokens_[i], y);
     }
   }
 
   // Takes some channels of pair k over token t.
-  void advance(const Row& h, const Row& write, Index k, Index p, Index t, const Token& token,
-               Real* y) const {
+  void advance(const Row& h, const Row& write, Index k, Index p, Index t, Index R,
+               const Token& token, Real* y) const {
     h.blend(token.alpha, token.beta, write);
     if (k < r_.S) h.multiply(token.cosine[k], token.sine[k]);
 
-    const Real *b = &r_.B[t * r_.R * r_.N + 2 * k], *x = &r_.x[t * r_.R * r_.P + p];
+    const Real *b = &r_.B[t * R * r_.N + 2 * k], *x = &r_.x[t * R * r_.P + p];
     write.assign(b[0], b[1], x);
-    for (Index rank = 1; rank < r_.R; ++rank)
+    for (Index rank = 1; rank < R; ++rank)
       write.add(b[rank * r_.N], b[rank * r_.N + 1], x + rank * r_.P);
     h.add(token.gamma, write);
 
-    for (Index row = t * r_.R; row < (t + 1) * r_.R; ++row)
+    for (Index row = t * R; row < (t + 1) * R; ++row)
       h.project(r_.C[row * r_.N + 2 * k], r_.C[row * r_.N + 2 * k + 1], y + row * r_.P + p);
   }
 
