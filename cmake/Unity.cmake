@@ -32,7 +32,9 @@ function(mc_unite target)
     set(path ${PROJECT_BINARY_DIR}/unity/${target}/${unit})
     list(JOIN ${unit}_sources "\"\n#include \"" includes)
     file(CONFIGURE OUTPUT ${path} CONTENT "#include \"@includes@\"\n" @ONLY)
-    set_property(SOURCE ${path} TARGET_DIRECTORY ${target} PROPERTY COMPILE_OPTIONS ${${unit}_options})
+    # GCC takes an included file for a header, where a member of a local type would be a mistake.
+    set_property(SOURCE ${path} TARGET_DIRECTORY ${target} PROPERTY COMPILE_OPTIONS ${${unit}_options}
+      $<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-subobject-linkage>)
     list(APPEND result ${path})
   endforeach()
   set_property(TARGET ${target} PROPERTY SOURCES ${result})
@@ -43,9 +45,6 @@ if(MAMBACHECK_UNITY)
                  ${mc_suite_targets} unit_tests)
     if(TARGET ${target})
       mc_unite(${target})
-      # GCC takes an included file for a header, where such a type would be a mistake.
-      target_compile_options(${target} PRIVATE
-        $<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-subobject-linkage>)
       set_property(TARGET ${target} PROPERTY DISABLE_PRECOMPILE_HEADERS ON)
     endif()
   endforeach()
