@@ -1,6 +1,7 @@
 // What the two halves of a block share: its shape, its memory, its barriers and its work.
 #pragma once
 
+#include "cuda/device/barrier.cuh"
 #include "cuda/device/chunk.cuh"
 #include "cuda/fused/tile.cuh"
 
@@ -57,21 +58,12 @@ struct Shared {
   float3 mimo[V::kMimo ? kMimoRank : 1][kTile];  // the factors of x, z and out
 };
 
-template <int kId, int kThreads>
-__device__ __forceinline__ void meet() {
-  asm volatile("bar.sync %0, %1;" ::"n"(kId), "n"(kThreads) : "memory");
-}
-
 __device__ __forceinline__ void sync_turners() { meet<1, kGroup>(); }
 __device__ __forceinline__ void sync_mixers() { meet<2, kGroup>(); }
 
 // The turners have filled one stage and the mixers are done with the other. Each calls it once for
-// every chunk, and once more at the end. One barrier orders every access, but compute-sanitizer's
-// racecheck then reports the reads that directly follow it; the second keeps that check usable.
-__device__ __forceinline__ void swap_stages() {
-  meet<3, 2 * kGroup>();
-  meet<4, 2 * kGroup>();
-}
+// every chunk, and once more at the end.
+__device__ __forceinline__ void swap_stages() { meet_across_jobs<2 * kGroup>(); }
 
 // pointer + count * stride in one instruction, for a stride that the host has found to be small.
 template <class Element>

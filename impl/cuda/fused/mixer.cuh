@@ -5,6 +5,7 @@
 //     state  = state decay + (x write)^T K
 #pragma once
 
+#include "cuda/device/silu.cuh"
 #include "cuda/fused/state.cuh"
 
 namespace mambacheck::impl::cuda::fused {
@@ -167,10 +168,6 @@ class Mixer {
       Engine::template multiply<T, false>(y, mixed[k], shared_.scores, k, true);
     }
     Engine::commit();
-  }
-
-  __device__ static float silu(float z) {
-    return z * reciprocal(1 + power_of_two(z * -1.442695041f));
   }
 
   // Applies the skip, the gate and the sum over ranks, and leaves the result where the gate was.

@@ -7,7 +7,7 @@ namespace {
 
 static_assert(kTile == kChunk, "every matrix here is square");
 
-struct Shared {
+struct ChunkMemory {
   Matrix state, queries, values, writes;
   Matrix keys;  // replaced by the scores
   ChunkWeights weights;
@@ -67,7 +67,7 @@ struct Chunk {
   const Scan& s;
   const Tile& tile;
   const Feeder& feeder;
-  Shared& shared;
+  ChunkMemory& shared;
   Size begin;
   int length;
 
@@ -152,7 +152,7 @@ struct Chunk {
 __global__ void __launch_bounds__(kThreads, 2)
     chunked_kernel(const __grid_constant__ AnyScan s, const __grid_constant__ Buffers buffers) {
   extern __shared__ float4 memory[];
-  Shared& shared = *reinterpret_cast<Shared*>(memory);
+  ChunkMemory& shared = *reinterpret_cast<ChunkMemory*>(memory);
   const Tile tile(s);
   Feeder feeder(s, tile);
   tile.open(s, shared.state);
@@ -172,7 +172,7 @@ __global__ void __launch_bounds__(kThreads, 2)
 }  // namespace
 
 void run_chunked(const AnyScan& s, const Buffers& buffers, Context& context) {
-  launch(chunked_kernel, {Tile::count(s), kThreads, sizeof(Shared)}, context, s, buffers);
+  launch(chunked_kernel, {Tile::count(s), kThreads, sizeof(ChunkMemory)}, context, s, buffers);
 }
 
 }  // namespace mambacheck::impl::cuda::staged

@@ -9,7 +9,7 @@ struct alignas(16) StepWeights {
 };
 
 // A batch of tokens, with one rank's rows after another's.
-struct Shared {
+struct BatchMemory {
   Matrix state, queries, keys, values;
   StepWeights weights[kTile];
   PhaseSteps steps;
@@ -18,11 +18,11 @@ struct Shared {
 // A thread has two runs of two rows. Neighbouring lanes have the same columns, so that shared
 // memory serves them at once.
 __device__ int row_pair() { return warp_id() * 4 + lane_id() / 16 * 2 + lane_id() % 2; }
-__device__ int column_run(int i) { return lane_id() / 2 % 8 + 8 * i; }
+__device__ int own_run(int i) { return lane_id() / 2 % 8 + 8 * i; }
 
 class Recurrence {
  public:
-  __device__ explicit Recurrence(Shared& shared) : shared_(shared) {
+  __device__ explicit Recurrence(BatchMemory& shared) : shared_(shared) {
     each_run([&](float4& run, float4&, int p, int i) { run = stored(p, i); });
   }
 
@@ -40,7 +40,7 @@ class Recurrence {
   __device__ void write(int row, const StepWeights& weights) {
     const float2 x = shared_.values.two(row, row_pair());
     each_run([&](float4& carried, float4& h, int p, int i) {
-      const float4 key = shared_.keys.run(row, column_run(i));
+      const float4 key = shared_.keys.run(row, own_run(i));
       add(h, weights.own * (p == 0 ? x.x : x.y), key);
       add(carried, weights.total * (p == 0 ? x.x : x.y), key);
     });
@@ -50,7 +50,7 @@ class Recurrence {
   __device__ float read(int row) {
     float sums[2] = {};
     each_run([&](float4&, float4& h, int p, int i) {
-      const float4 q = shared_.queries.run(row, column_run(i));
+      const float4 q = shared_.queries.run(row, own_run(i));
       sums[p] = fmaf(q.w, h.w, fmaf(q.z, h.z, fmaf(q.y, h.y, fmaf(q.x, h.x, sums[p]))));
     });
     const bool second = output_row() % 2 == 1;
@@ -60,7 +60,7 @@ class Recurrence {
     return sum + __shfl_xor_sync(kAllLanes, sum, 8);
   }
 
-  __device__ static int output_row() { return 2 * row_pair() + column_run(0) % 2; }
+  __device__ static int output_row() { return 2 * row_pair() + own_run(0) % 2; }
 
  private:
   __device__ static void add(float4& to, float factor, float4 v) {
@@ -75,10 +75,10 @@ class Recurrence {
   }
 
   __device__ float4& stored(int p, int i) {
-    return shared_.state.run(2 * row_pair() + p, column_run(i));
+    return shared_.state.run(2 * row_pair() + p, own_run(i));
   }
 
-  Shared& shared_;
+  BatchMemory& shared_;
   float4 carried_[2][2], h_[2][2] = {};  // the former is U
 };
 
@@ -87,14 +87,14 @@ struct Batch {
   const Buffers& buffers;
   const Tile& tile;
   const Feeder& feeder;
-  Shared& shared;
+  BatchMemory& shared;
   Size begin;
   int length;
 
   // If the ranks of a single token do not fit, they come in parts: once to write, and once to read.
   __device__ void run(Recurrence& recurrence) const {
     const int parts = tiles(s.R), passes = parts == 1 ? 1 : 2 * parts;
-    const bool stores = column_run(0) < 2 && Recurrence::output_row() < tile.rows;
+    const bool stores = own_run(0) < 2 && Recurrence::output_row() < tile.rows;
     for (int pass = 0; pass < passes; ++pass) {
       const int first = pass % parts * kTile, ranks = min(Size{kTile}, s.R - first);
       stage(first, ranks);
@@ -143,7 +143,7 @@ struct Batch {
 __global__ void __launch_bounds__(kThreads, 2)
     recurrent_kernel(const __grid_constant__ AnyScan s, const __grid_constant__ Buffers buffers) {
   extern __shared__ float4 memory[];
-  Shared& shared = *reinterpret_cast<Shared*>(memory);
+  BatchMemory& shared = *reinterpret_cast<BatchMemory*>(memory);
   const Tile tile(s);
   Feeder feeder(s, tile);
   tile.open(s, shared.state);
@@ -165,7 +165,7 @@ __global__ void __launch_bounds__(kThreads, 2)
 }  // namespace
 
 void run_recurrent(const AnyScan& s, const Buffers& buffers, Context& context) {
-  launch(recurrent_kernel, {Tile::count(s), kThreads, sizeof(Shared)}, context, s, buffers);
+  launch(recurrent_kernel, {Tile::count(s), kThreads, sizeof(BatchMemory)}, context, s, buffers);
 }
 
 }  // namespace mambacheck::impl::cuda::staged
