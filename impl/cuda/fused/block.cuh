@@ -55,7 +55,8 @@ struct Shared {
   // For each run of pairs: the phase at the chunk's start, and what each warp but the last adds.
   uint4 phase_steps[kStages][V::kKeyTiles][kGroup / kWarp][kRuns];
   BiasRow query_bias[V::kRanks][V::kKeyTiles], key_bias[V::kRanks][V::kKeyTiles];
-  float3 mimo[V::kMimo ? kMimoRank : 1][kTile];  // the factors of x, z and out
+  float3 mimo[V::kRanks][V::kMimo ? kTile : 1];  // the factors of x, z and out
+  alignas(8) float own_scores[kTile];            // Mamba-2 keeps the diagonal unrounded
 };
 
 __device__ __forceinline__ void sync_turners() { meet<1, kGroup>(); }

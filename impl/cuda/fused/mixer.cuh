@@ -88,8 +88,9 @@ class Mixer {
       if (V::kMimo || column == warp_) {
 #pragma unroll
         for (int i = 0; i < 8; ++i) {
-          mixed[i] = weights.masked(score[i], mixed[i], result_row(i) % V::kTokens,
-                                    fragment_row(i) - fragment_column(i));
+          const int lag = fragment_row(i) - fragment_column(i);
+          mixed[i] = weights.masked(score[i], mixed[i], result_row(i) % V::kTokens, lag);
+          if (V::kMamba2 && lag == 0) shared_.own_scores[result_row(i)] = mixed[i], mixed[i] = 0;
         }
       }
       Block block;
@@ -170,6 +171,12 @@ class Mixer {
     Engine::commit();
   }
 
+  // What y lacks of each token's own x.
+  __device__ float own_weight(int i) const {
+    const float skip = skips_[i / 2 % kSkips];
+    return V::kMamba2 ? skip + shared_.own_scores[token(i)] : skip;
+  }
+
   // Applies the skip, the gate and the sum over ranks, and leaves the result where the gate was.
   template <bool kGated>
   __device__ void finish_outputs(const Result& y, int stage) {
@@ -187,8 +194,8 @@ class Mixer {
           const int i = 8 * (block + r) + 2 * j;
           const float2 x = value(values, i);
           const float3 factor = factors(i);
-          const float skip = skips_[j % kSkips];
-          float2 term = {(y[i] + skip * x.x) * factor.z, (y[i + 1] + skip * x.y) * factor.z};
+          float2 term = {(y[i] + own_weight(i) * x.x) * factor.z,
+                         (y[i + 1] + own_weight(i + 1) * x.y) * factor.z};
           if (kGated) {
             const float2 z = unpack<T>(gates[j]);
             term = {term.x * silu(z.x * factor.y), term.y * silu(z.y * factor.y)};
