@@ -99,9 +99,11 @@ struct Chunk {
     feeder.each_key(queries, kTile, into(shared.queries));
     feeder.each_key(keys, kTile, into(shared.keys));
     feeder.each_value(values, kTile, [&](int t, float2 x) {
-      const auto clamped = [](float v) { return fminf(fmaxf(v, -FLT_MAX), FLT_MAX); };
+      const auto clamped = [](float v) {
+        return fminf(fmaxf(v, -kLargest<float>), kLargest<float>);
+      };
       const float weight = shared.weights.write[t];
-      into(shared.values)(t, {clamped(x.x), clamped(x.y)});  // see kLargest
+      into(shared.values)(t, {clamped(x.x), clamped(x.y)});
       into(shared.writes)(t, {x.x * weight, x.y * weight});
     });
     __syncthreads();
