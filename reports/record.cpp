@@ -43,9 +43,4 @@ void Outcome::add(const std::vector<Finding>& more, const std::string& context) 
 
 std::string CaseRecord::id() const { return property + "/" + mambacheck::id(recipe); }
 
-Tally& Tally::operator+=(const Tally& other) {
-  std::ranges::transform(counts_, other.counts_, counts_.begin(), std::plus{});
-  return *this;
-}
-
 }  // namespace mambacheck

@@ -70,7 +70,6 @@ class Tally {
   [[nodiscard]] int operator[](Verdict verdict) const {
     return counts_.at(static_cast<std::size_t>(verdict));
   }
-  Tally& operator+=(const Tally& other);
 
  private:
   std::array<int, 4> counts_ = {};

@@ -12,7 +12,6 @@ using Solution = reference::Solution<double>;
 
 inline const Targets kAuthorsScan = {{"mamba3", MC_SCAN}};
 inline const Targets kAuthorsLayer = {{"mamba3", MC_LAYER}};
-inline const Targets kDenseLayer = {{"mamba3-dense", MC_LAYER}};
 inline const Targets kScans = {{"mamba3", MC_SCAN}, {"mamba3-dense", MC_SCAN}};
 inline const Targets kLayers = {{"mamba3", MC_LAYER}, {"mamba3-dense", MC_LAYER}};
 inline const Targets kMamba1Scan = {{"mamba1", MC_SCAN}}, kMamba1Layer = {{"mamba1", MC_LAYER}};

@@ -204,11 +204,6 @@ Scan bind_mamba3_scan(const mc_call& call, const Arguments& in, const Arguments&
   return scan;
 }
 
-Scan bind_scan(const mc_call& call, DLDeviceType device) {
-  return bind_mamba3_scan(call, {call.inputs, call.input_count, device},
-                          {call.outputs, call.output_count, device});
-}
-
 Layer bind_layer(const mc_call& call, DLDeviceType device) {
   const Arguments in(call.inputs, call.input_count, device);
   const Arguments out(call.outputs, call.output_count, device);

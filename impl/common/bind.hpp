@@ -21,8 +21,7 @@ class Refusal : public std::runtime_error {
   mc_status status_;
 };
 
-// For the Mamba-3 profiles. Both throw a Refusal that names the tensor. They read no tensor's data.
-Scan bind_scan(const mc_call& call, DLDeviceType device);
+// For the Mamba-3 profiles. Throws a Refusal that names the tensor, and reads no tensor's data.
 Layer bind_layer(const mc_call& call, DLDeviceType device);
 
 // Throws a Refusal if a tensor with elements has no memory. For run(), not for supports().

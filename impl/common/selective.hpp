@@ -40,7 +40,7 @@ struct AnyLayer : Layer {
   View gated_norm;  // [H * P], in Mamba-2
 };
 
-// As bind_scan() and bind_layer(), for a backend that has kernels for every profile.
+// For every profile. They throw as bind_layer() does.
 AnyScan bind_any_scan(const mc_call& call, DLDeviceType device);
 AnyLayer bind_any_layer(const mc_call& call, DLDeviceType device);
 
