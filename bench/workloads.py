@@ -9,7 +9,7 @@ from plugin import Tensors
 
 STATES = ("Angle", "SSM", "K", "V")
 TAPS = 4  # of the convolution
-CYCLE = 8  # of deferred steps
+PENDING_ROWS = 8
 
 
 @dataclass(frozen=True)
@@ -314,7 +314,9 @@ def make_tensors(w: Workload) -> tuple[Tensors, Tensors]:
     if w.profile == "mamba1" and w.path == "step":  # in place, like the authors'
         outputs["last_state"] = inputs["initial_state"]
     if w.deferred:
-        inputs["Input_Pending_State"] = torch.zeros(w.b, w.H, CYCLE, w.N + w.P, device="cuda")
+        inputs["Input_Pending_State"] = torch.zeros(
+            w.b, w.H, PENDING_ROWS, w.N + w.P, device="cuda"
+        )
         outputs |= {
             f"Final_{name}_State": inputs[f"Input_{name}_State"] for name in (*STATES, "Pending")
         }

@@ -5,7 +5,7 @@ add_library(mambacheck_cuda SHARED
   layer/selective.cpp
   mamba1/prefill.cu mamba1/scan.cpp mamba1/step.cu
   staged/chunked.cu staged/recurrent.cu staged/staged.cu
-  step/deferred.cu step/step.cu)
+  step/fold.cu step/job.cpp step/step.cu)
 target_link_libraries(mambacheck_cuda PRIVATE mc_impl_common CUDA::cudart_static CUDA::cublasLt)
 target_link_options(mambacheck_cuda PRIVATE
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map LINKER:--no-undefined)

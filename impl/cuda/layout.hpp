@@ -20,6 +20,10 @@ __host__ __device__ constexpr int bytes_of(Type type) {
 
 __host__ __device__ inline bool present(const View& view) { return view.data != nullptr; }
 
+inline bool same_memory(const View& a, const View& b) {
+  return a.data == b.data && a.type == b.type && std::ranges::equal(a.stride, b.stride);
+}
+
 inline bool all_of_type(Type type, std::initializer_list<const View*> views) {
   return std::all_of(views.begin(), views.end(),
                      [type](const View* view) { return !present(*view) || view->type == type; });

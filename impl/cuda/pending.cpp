@@ -14,10 +14,6 @@ void require(bool condition, const char* reason) {
   if (!condition) throw Refusal(MC_INVALID, reason);
 }
 
-bool same_memory(const View& a, const View& b) {
-  return a.data == b.data && a.type == b.type && std::ranges::equal(a.stride, b.stride);
-}
-
 }  // namespace
 
 Pending bind_pending(const mc_call& call, const Scan& s) {
@@ -27,9 +23,10 @@ Pending bind_pending(const mc_call& call, const Scan& s) {
   require(!s.dense && s.R == 1 && in.has("Input_SSM_State"),
           "pending writes need a turned state of rank 1 to lie beside");
   require(s.N % 8 == 0 && s.P % 8 == 0, "pending writes need N and P to be multiples of 8");
-  const Axes axes = {{s.n, 0}, {s.H, 1}, {kCycle, 2}, {s.N + s.P, 3}};
+  const Axes axes = {{s.n, 0}, {s.H, 1}, {kPendingRows, 2}, {s.N + s.P, 3}};
   const View writes = in.required(kInput, axes);
-  require(has_runs(writes, Type::f32, 3, 4) && writes.stride[2] == s.N + s.P,
+  require(has_runs(writes, Type::f32, 3, 4) && writes.stride[2] == s.N + s.P &&
+              (s.H == 1 || writes.stride[1] == kPendingRows * (s.N + s.P)),
           "tensor 'Input_Pending_State' must be f32, compact and aligned to 16 bytes");
   if (!out.has(kOutput)) return {writes, false};
   require(call.path == MC_STEP, "only a step keeps writes pending");

@@ -8,11 +8,10 @@
 
 namespace mambacheck::impl::cuda {
 
-// Steps from one rewrite of the state to the next.
-constexpr int kCycle = 8;
+constexpr int kPendingRows = 8;
 
 struct Pending {
-  View writes;        // [n,H,kCycle,N+P], or absent
+  View writes;        // [n,H,kPendingRows,N+P], or absent
   bool kept = false;  // whether the call updates them, or else returns an ordinary state
 };
 

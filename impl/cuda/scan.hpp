@@ -12,14 +12,14 @@ namespace mambacheck::impl::cuda {
 void run_scan(AnyScan scan, mc_path path, const Pending& pending, Context& context);
 
 // One token, in one kernel that reads and writes the state once.
-bool fits_step(const Scan& scan, const Context& context);
-void run_step(const Scan& scan, Context& context);
+// Returns false, and does nothing, if the sizes, types or strides are unusual.
+bool try_step(const AnyScan& scan, Context& context);
 
 // The same, but it rewrites the state only when the pending writes are full.
-void run_deferred_step(const Scan& scan, const View& writes, Context& context);
+void run_deferred_step(const AnyScan& scan, const View& writes, Context& context);
 
 // The incoming state with the pending writes folded in, in scratch memory.
-View fold_pending(const Scan& scan, const View& writes, Context& context);
+State fold_pending(const Scan& scan, const View& writes, Context& context);
 
 // A 16-bit prefill of the usual shapes, with the state and every intermediate on chip.
 bool fits_fused(const AnyScan& scan, const Context& context);

@@ -47,8 +47,8 @@ __device__ __forceinline__ void admit_later_work() {
 #endif
 }
 
-__device__ __forceinline__ void await_earlier_work() {
-  admit_later_work();
+__device__ __forceinline__ void await_earlier_work(bool admits = true) {
+  if (admits) admit_later_work();
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.wait;" ::: "memory");
 #endif

@@ -26,8 +26,13 @@ __device__ inline double initial_turns(const Scan& s, Size sequence, Size h, Siz
 }
 
 // What one token adds to the phase.
+template <class Real>
+__device__ __forceinline__ double logit_turns(Real logit, double dt) {
+  return wrapped(0.5 * dt * tanh(logit));
+}
+
 __device__ __forceinline__ double angle_turns(const Scan& s, double angle, double dt) {
-  return s.dense ? to_turns(-dt * angle) : wrapped(0.5 * dt * tanh(angle));
+  return s.dense ? to_turns(-dt * angle) : logit_turns(angle, dt);
 }
 
 template <class Read = AnyTypes>

@@ -25,9 +25,9 @@ struct Selector {
   Real bias, rate;
 
   __device__ Selector(const Selection& selection, Size h)
-      : bias(load<Real>(selection.dt_bias, h)), rate(load<Real>(selection.A, h)) {
-    if (selection.A_is_log) rate = -exp(rate);
+      : Selector(load<Real>(selection.dt_bias, h), load<Real>(selection.A, h), selection.A_is_log) {
   }
+  __device__ Selector(Real bias, Real A, bool is_log) : bias(bias), rate(is_log ? -exp(A) : A) {}
 
   __device__ Step operator()(Real dt) const {
     const Real step = softplus(dt + bias);
