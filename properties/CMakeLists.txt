@@ -1,5 +1,5 @@
 add_library(mc_properties STATIC
-  adapt.cpp comparison.cpp generate.cpp impulse_response.cpp judge.cpp ladder.cpp oracle.cpp plan.cpp property.cpp regimes.cpp
+  adapt.cpp combinations.cpp comparison.cpp generate.cpp impulse_response.cpp judge.cpp ladder.cpp oracle.cpp plan.cpp property.cpp regimes.cpp
   agreement.cpp bcnorm.cpp causality.cpp layout.cpp orthogonality.cpp reduction.cpp streaming.cpp two_tap.cpp
   batching.cpp chunking.cpp drift.cpp finite.cpp forgetting.cpp linearity.cpp packing.cpp parity.cpp
   rank_sum.cpp relation.cpp repeat.cpp)

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/choose.hpp"
+#include "properties/combinations.hpp"
 
 namespace mambacheck {
 
@@ -18,14 +19,14 @@ std::vector<Sketch> sketches_for(
 }
 
 std::span<const Property> properties() {
-  static const std::array all = {agreement_property(),
+  static const std::array all = {with_all_pairs(agreement_property()),
                                  causality_property(),
-                                 streaming_property(),
+                                 with_option_pairs(streaming_property(), "T9"),
                                  orthogonality_property(),
                                  two_tap_property(),
                                  bcnorm_property(),
                                  reduction_property(),
-                                 layout_property(),
+                                 with_option_pairs(layout_property(), "T4"),
                                  chunking_property(),
                                  batching_property(),
                                  packing_property(),
@@ -36,7 +37,7 @@ std::span<const Property> properties() {
                                  repeat_property(),
                                  finite_property(),
                                  drift_property(),
-                                 gradient_agreement_property(),
+                                 with_option_pairs(gradient_agreement_property(), "T66"),
                                  gradient_causality_property(),
                                  gradient_streaming_property(),
                                  gradient_packing_property(),

@@ -16,7 +16,8 @@ enum class Tier : std::uint8_t { quick, prefills, full };
 // id, and a regime.
 struct Sketch {
   Op op;
-  std::string_view sizes, regime;
+  std::string sizes;
+  std::string_view regime;
   Traits needs = 0;
   Tier tier = Tier::quick;
 };

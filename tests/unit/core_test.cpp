@@ -1,7 +1,9 @@
 #include <cmath>
+#include <set>
 
 #include "core/error.hpp"
 #include "core/parallel.hpp"
+#include "properties/combinations.hpp"
 #include "properties/plan.hpp"
 #include "tests/unit/support.hpp"
 
@@ -64,6 +66,19 @@ TEST(Recipe, EveryPlannedIdReadsBack) {
     ASSERT_EQ(again.property, property) << text;
     ASSERT_EQ(id(again.recipe), id(recipe));
     ASSERT_EQ(again.recipe.sizes, recipe.sizes) << text;
+  }
+}
+
+TEST(Combinations, HaveEveryPairOfLevelsInFewRows) {
+  const std::vector<std::size_t> counts = {4, 5, 1, 3, 2, 2, 3};
+  const auto rows = pairwise_cover(counts);
+  EXPECT_LE(rows.size(), 26);  // of 720, where 20 is the least
+  for (std::size_t a = 0; a < counts.size(); ++a) {
+    for (std::size_t b = 0; b < a; ++b) {
+      std::set<std::pair<std::size_t, std::size_t>> seen;
+      for (const auto& row : rows) seen.emplace(row[a], row[b]);
+      EXPECT_EQ(seen.size(), counts[a] * counts[b]);
+    }
   }
 }
 
