@@ -61,7 +61,7 @@ class EmulatedDiagonalScan {
   }
 
   [[nodiscard]] Wide exp(Wide x) const {
-    return algorithm_.fast_math ? flushed(std::exp2(x * std::numbers::log2e_v<Wide>)) : std::exp(x);
+    return algorithm_.fast_math ? flushed(fast_exp(x)) : std::exp(x);
   }
 
   // Kernels put dt on either factor.

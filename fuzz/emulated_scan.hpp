@@ -1,5 +1,9 @@
 #pragma once
 
+#include <cmath>
+#include <limits>
+#include <numbers>
+
 #include "fuzz/emulation.hpp"
 
 namespace mambacheck {
@@ -15,5 +19,12 @@ reference::Solution<double> emulated_diagonal_scan(
 
 // To so many significant bits, with no limit on the exponent.
 double round_to_digits(double value, int digits);
+
+// As a GPU takes it: in base 2, and too small by 0.4 roundoffs on average.
+template <class Wide>
+Wide fast_exp(Wide x) {
+  const double bias = x == 0 ? 0 : 0.2 * std::numeric_limits<Wide>::epsilon();
+  return static_cast<Wide>(std::exp2(double{x * std::numbers::log2e_v<Wide>}) * (1 - bias));
+}
 
 }  // namespace mambacheck

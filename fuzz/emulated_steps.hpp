@@ -36,7 +36,7 @@ class EmulatedSteps {
   }
 
   [[nodiscard]] Wide exp(Wide x) const {
-    return algorithm_.fast_math ? flushed(std::exp2(x * std::numbers::log2e_v<Wide>)) : std::exp(x);
+    return algorithm_.fast_math ? flushed(fast_exp(x)) : std::exp(x);
   }
 
   [[nodiscard]] Wide own_tap(Index t) const {

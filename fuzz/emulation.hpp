@@ -17,8 +17,8 @@ struct Algorithm {
   bool subtracts_diagonal =
       false;  // adds a key's second tap on the diagonal, and takes it out again
   bool narrow_throughout = false;  // stores every intermediate in the precision's own type
-  bool fast_math =
-      false;  // takes what the contract allows for tanh and the phase, and flushes subnormals
+  bool fast_math = false;  // takes what the contract allows for tanh and the phase, a biased exp,
+                           // and no subnormals
   bool narrow_state = false;  // rounds the state at every token, and declares it
 };
 

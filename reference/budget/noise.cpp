@@ -62,7 +62,8 @@ Noise::Noise(const Contract& contract, Draws draws, Index run)
     : contract_(contract),
       u_(units_of(contract)),
       draws_(draws),
-      seed_(combine(static_cast<std::uint64_t>(draws), run)) {}
+      seed_(combine(static_cast<std::uint64_t>(draws), run)),
+      exponential_bias_(u_.accumulator / 2 * draw(hash(1, seed_))) {}
 
 std::uint64_t Noise::next_key() {
   return draws_ == Draws::by_value ? seed_ : combine(seed_, calls_++);

@@ -49,6 +49,11 @@ class Noise final : public Arithmetic<double> {
   void add_to_sum(Values terms, std::span<const double> sizes, double unit);
   // One draw that holds for a whole head.
   double systematic_draw();
+  // What an exponential adds to a log-decay. Hardware's errs to one side, by up to half a roundoff
+  // on average, and alike for every token and head. At 0 it is exact.
+  [[nodiscard]] double exponential_bias(double adt) const {
+    return adt < 0 ? exponential_bias_ : 0;
+  }
   // The size of so many errors of size 1, in a row.
   [[nodiscard]] double sum_of(Index errors) const {
     return draws_ == Draws::by_value ? errors : std::sqrt(errors);
@@ -74,6 +79,7 @@ class Noise final : public Arithmetic<double> {
   Units u_;
   Draws draws_;
   std::uint64_t seed_, calls_ = 0;
+  double exponential_bias_;
   std::vector<double> sizes_;  // scratch
 };
 

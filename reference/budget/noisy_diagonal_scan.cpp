@@ -91,8 +91,9 @@ class NoisyDiagonalScan {
         // A huge running sum swallows every token's decay, and not a random half of them.
         const double error = sizes_[i] * u_.accumulator;
         const double swallowed = std::min(values_[i] + error, 0.0);
+        const double biased = alpha_[i] + noise_.exponential_bias(values_[i]);
         const double alpha =
-            Math<double>::exp(Math<double>::by_sign(0.5 - error, swallowed, alpha_[i]));
+            Math<double>::exp(Math<double>::by_sign(0.5 - error, swallowed, biased));
         alpha_[i] = Math<double>::by_sign(alpha - 0x1p-500, 0, alpha);  // subnormals are slow
       }
     });

@@ -18,7 +18,8 @@ NoisyDecays noisy_decays(const Recurrence<double>& r, Noise& noise) {
   for (Index t = 0; t < r.T; ++t) {
     // A huge running sum swallows every token's decay, and not a random half of them.
     const double error = costs.step[t] * u.accumulator;
-    adt[t] = error > 0.5 ? std::min(r.adt[t] + error, 0.0) : adt[t] + stagnation;
+    adt[t] = error > 0.5 ? std::min(r.adt[t] + error, 0.0)
+                         : adt[t] + stagnation + noise.exponential_bias(r.adt[t]);
   }
   NoisyDecays result{std::move(adt), {}, {}};
   const Vector ends = mapped(std::move(costs.ends), [unit = u.accumulator](double cost) {

@@ -145,6 +145,21 @@ TEST(Judge, ConstantInputsPassAndStillShowAFault) {
 }
 
 // Each of these needs one of the rarer terms of the budget.
+TEST(Judge, PassesARecurrenceWhoseExponentialErrsToOneSide) {
+  const Algorithm algorithm{.name = "fast", .chunk = 0, .fast_math = true};
+  EmulatedBackend kernel(algorithm);
+  for (const char* id : {"mamba1/scan/recurrent/f32/T40000,H4,N4/faint_decay/1",
+                         "mamba2/scan/recurrent/f32/T40000,H4,N2,P2/faint_decay/1"}) {
+    const Case problem = case_of(id);
+    auto [results, contract] = execute(kernel, problem, MC_RECURRENT);
+    contract.sum_window = 0;
+    Oracle oracle;
+    EXPECT_EQ(Outcome{.findings = judge(oracle.expect(problem, contract), results)}.verdict(),
+              Verdict::pass)
+        << id;
+  }
+}
+
 TEST(Judge, PassesCorrectKernelsOnHardCases) {
   const std::array<std::pair<const char*, const char*>, 6> cases = {{
       {"chunk256",
