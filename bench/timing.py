@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import torch
 
-CALLS_PER_GRAPH = 12  # whole cycles of deferred steps
+CALLS_PER_GRAPH = 12  # a whole cycle of deferred steps
 SAMPLES = 9
 
 

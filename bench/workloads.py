@@ -115,7 +115,7 @@ GROUPS = {
         replace(MAMBA2, path="recurrent"),
         replace(MAMBA2, path="recurrent", dtype=torch.float32),
     ],
-    "mamba2-step": [replace(STEP, profile="mamba2", b=b) for b in (128, 512)],
+    "mamba2-step": [replace(STEP, profile="mamba2", b=b) for b in (1, 16, 128, 512)],
     "mamba1": [
         *(replace(MAMBA1, b=b, T=T) for b, T in SIZES),
         replace(MAMBA1, channels_last=True),
@@ -311,8 +311,10 @@ def make_tensors(w: Workload) -> tuple[Tensors, Tensors]:
     if w.has_state:
         inputs |= states(w, "Input")
         outputs |= states(w, "Final")
-    if w.profile == "mamba1" and w.path == "step":  # in place, like the authors'
-        outputs["last_state"] = inputs["initial_state"]
+    if w.path == "step":  # in place, where the authors' is
+        for final, initial in (("last_state", "initial_state"), ("final_states", "initial_states")):
+            if final in outputs:
+                outputs[final] = inputs[initial]
     if w.deferred:
         inputs["Input_Pending_State"] = torch.zeros(
             w.b, w.H, PENDING_ROWS, w.N + w.P, device="cuda"

@@ -59,15 +59,11 @@ __device__ __forceinline__ Real load(const View& view, Indices... indices) {
   return load_or(Real(0), view, indices...);
 }
 
-// Ways to read a scan's inputs: the operands, which usually have the precision's own type, and the
-// others, which are usually f32. An absent tensor reads as `absent`.
+// Ways to read an operand, which usually has the precision's own type. An absent tensor reads as
+// `absent`.
 struct AnyTypes {
   template <class Real, class... Indices>
   __device__ static Real operand(Real absent, const View& view, Indices... indices) {
-    return load_or(absent, view, indices...);
-  }
-  template <class Real, class... Indices>
-  __device__ static Real other(Real absent, const View& view, Indices... indices) {
     return load_or(absent, view, indices...);
   }
 };
@@ -78,10 +74,6 @@ struct UsualTypes {
   __device__ static Real operand(Real absent, const View& view, Indices... indices) {
     const T* place = address<T>(view, indices...);
     return static_cast<float>(present(view) ? *place : T(static_cast<float>(absent)));
-  }
-  template <class Real, class... Indices>
-  __device__ static Real other(Real absent, const View& view, Indices... indices) {
-    return UsualTypes<float>::operand(absent, view, indices...);
   }
 };
 

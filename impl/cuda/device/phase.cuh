@@ -35,12 +35,6 @@ __device__ __forceinline__ double angle_turns(const Scan& s, double angle, doubl
   return s.dense ? to_turns(-dt * angle) : logit_turns(angle, dt);
 }
 
-template <class Read = AnyTypes>
-__device__ double token_turns(const Scan& s, Size row, Size t, Size h, Size pair) {
-  const double angle = Read::operand(0., s.angle, row, t, h, pair);
-  return angle_turns(s, angle, Read::other(0., s.dt, row, t, h));
-}
-
 struct Rotation {
   float cos, sin;
 

@@ -34,10 +34,9 @@ struct Taps {
   }
 };
 
-template <class Read = AnyTypes>
-__device__ Taps taps_at(const Scan& s, Size row, Size t, Size h) {
-  const double lam = Read::operand(0., s.lam, row, t, h);
-  const float dt = Read::other(0.f, s.dt, row, t, h);
+__device__ inline Taps taps_at(const Scan& s, Size row, Size t, Size h) {
+  const double lam = load<double>(s.lam, row, t, h);
+  const float dt = load(s.dt, row, t, h);
   if (s.dense) return {static_cast<float>(lam) * dt, static_cast<float>(1 - lam) * dt};
   return Taps::from_logit(static_cast<float>(lam), dt);
 }
@@ -84,16 +83,14 @@ __device__ __forceinline__ float2 biased_pair(const View& keys, const View& bias
   return {channel(pair.first), channel(pair.second)};
 }
 
-template <class Read = AnyTypes>
 __device__ __forceinline__ float value_at(const Scan& s, Size row, Size t, Size h, Size r, Size p) {
-  return Read::operand(0.f, s.x, row, t, h, r, p) * Read::other(1.f, s.mimo_x, h, r, p);
+  return load(s.x, row, t, h, r, p) * load_or(1.f, s.mimo_x, h, r, p);
 }
 
 // The x of the write that a resumed sequence brings along.
-template <class Read = AnyTypes>
 __device__ __forceinline__ float incoming_value(const Scan& s, Size sequence, Size h, Size r,
                                                 Size p) {
-  return Read::operand(0.f, s.initial.v, sequence, h, p) * Read::other(1.f, s.mimo_x, h, r, p);
+  return load(s.initial.v, sequence, h, p) * load_or(1.f, s.mimo_x, h, r, p);
 }
 
 // An element of U before the first token; `weight` is the incoming_weight().
