@@ -16,9 +16,10 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX>:-Wall;-Wextra>")
 
-set(MAMBACHECK_SANITIZERS "" CACHE STRING "As for -fsanitize=")
+set(MAMBACHECK_SANITIZERS "" CACHE STRING "As for Clang's -fsanitize=")
 if(MAMBACHECK_SANITIZERS)
-  add_compile_options(-fsanitize=${MAMBACHECK_SANITIZERS} -fno-sanitize-recover=all)
+  add_compile_options(-fsanitize=${MAMBACHECK_SANITIZERS} -fno-sanitize-recover=all
+    -Wno-pass-failed -Wno-unknown-pragmas) # instrumented loops do not vectorise
   add_link_options(-fsanitize=${MAMBACHECK_SANITIZERS})
 endif()
 
