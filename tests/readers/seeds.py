@@ -128,4 +128,6 @@ def all_seeds(mambacheck: Path, folder: Path) -> Seeds:
     ):
         run(*command, "--known-failures", listed, "--json", report)
         yield "report", report.read_bytes()
+    run("mutants", "taps_swapped", "--precision", "f32", "--json", report)
+    yield "report", report.read_bytes()
     yield "report", (ROOT / "tests/cli/report_v1.json").read_bytes()
