@@ -170,8 +170,9 @@ __global__ void __launch_bounds__(kFilterThreads, 8)
 
 }  // namespace
 
-void convolve(const Convolution& conv, const Scan& s, const View& from, const View& to,
-              Context& context) {
+void convolve(Convolution conv, const Scan& s, const View& from, const View& to, Context& context) {
+  if (conv.K == 1)
+    conv.initial = {};  // it is empty, and filter_token() would read its first element
   const bool one_token = s.T == 1 && !present(s.cu_seqlens) && conv.K <= kTaps;
   const Size across = ceil_div(conv.channels, one_token ? kFilterThreads : 2 * kFilterThreads);
   const bool crowded = s.b * s.T / kPiece * across > 4 * context.device.multiprocessors;

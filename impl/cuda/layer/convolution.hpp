@@ -8,7 +8,7 @@ namespace mambacheck::impl::cuda {
 
 // `from` and `to` are [b,T,channels], and are views of different Matrices from their first column
 // on. The sequences are those of `scan`.
-void convolve(const Convolution& conv, const Scan& scan, const View& from, const View& to,
+void convolve(Convolution conv, const Scan& scan, const View& from, const View& to,
               Context& context);
 
 }  // namespace mambacheck::impl::cuda
