@@ -270,6 +270,11 @@ Mutants precisions() {
           .survives_in({MC_BF16},
                        "it is a quarter of one rounding, which the rounding of a constant may add "
                        "to a gain"),
+      Mutant("loss_of_a_tenth_of_a_percent", kScans,
+             {.solution = [](const Recurrence&, Solution& s) { scale(s.y, 0.999); }})
+          .survives_in({MC_TF32, MC_BF16},
+                       "truncating tf32 operands may lose as much, and in bf16 it is a quarter of "
+                       "one rounding"),
   };
 }
 
